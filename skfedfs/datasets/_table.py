@@ -211,6 +211,8 @@ def damaged(path: Path, what: str) -> Iterator[None]:
     """Turn a library's error, of whatever kind, into one that names the file."""
     try:
         yield
+    except (Warning, MemoryError):  # neither says anything about the file
+        raise
     except Exception as error:
         raise ValueError(f"{path} is {what}: {error}") from error
 

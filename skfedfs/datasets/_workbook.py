@@ -109,12 +109,17 @@ def _named(path: Path, names: list[str], sheet: str | int) -> str:
 
 
 def _rows(path: Path, book: Any, name: str) -> list[list[str]]:
+    from python_calamine import MergedCellsNotSupported
+
     with _reading(path):
-        sheet = book.get_sheet_by_name(name)
+        try:
+            sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+            merged = sheet.merged_cell_ranges
+        except MergedCellsNotSupported:  # OpenDocument
+            sheet, merged = book.get_sheet_by_name(name, load_merged_cells=False), []
     check_size(path, *(sheet.end or (0, 0)))
     with _reading(path):
         rows = [list(map(_as_text, row)) for row in sheet.to_python(skip_empty_area=False)]
-        merged = sheet.merged_cell_ranges or []
     for (top, left), (bottom, right) in merged:  # A cell merged downwards holds for each row.
         if left == right and top < len(rows) and left < len(rows[top]):
             for row in rows[top + 1 : bottom + 1]:

@@ -126,3 +126,10 @@ def test_one_cell_far_away_does_not_take_all_memory(tmp_path):
     book.save(tmp_path / "far.xlsx")
     with pytest.raises(ValueError, match=r"far\.xlsx.*limit"):
         load_file(tmp_path / "far.xlsx", False)
+
+
+def test_a_warning_that_is_raised_is_not_called_damage(tmp_path):
+    from skfedfs.datasets._table import damaged
+
+    with pytest.raises(DeprecationWarning), damaged(tmp_path, "damaged"):
+        raise DeprecationWarning("of the library")
