@@ -20,3 +20,23 @@ def data_dir():
 def pytest_make_parametrize_id(val, argname):
     """Keep bytes out of test ids: workers must agree on them, and bytes may hold a time stamp."""
     return argname if isinstance(val, bytes) else None
+
+
+@pytest.fixture(scope="session")
+def files(tmp_path_factory):
+    from site_helpers import write_files
+
+    return write_files(tmp_path_factory.mktemp("sites"))
+
+
+@pytest.fixture
+def network(tmp_path, files, monkeypatch):
+    """Build the sites of a test that starts no process."""
+    from site_helpers import Network
+
+    monkeypatch.setattr("skfedfs.flower._runtime.POLL_SECONDS", 0)
+
+    def build(policy=None, files=files, **options):
+        return Network(tmp_path, files, policy, **options)
+
+    return build

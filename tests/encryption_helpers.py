@@ -6,10 +6,10 @@ import numpy as np
 from toy_method import MeanSelector, toy_data
 
 from skfedfs.federation import Federation, Setting
-from skfedfs.federation._channel import Channel
-from skfedfs.federation._packet import Packet
-from skfedfs.federation._participant import Participant
-from skfedfs.federation._runtime import Reply
+from skfedfs.federation.engine._channel import Channel
+from skfedfs.federation.engine._packet import Packet
+from skfedfs.federation.engine._participant import Participant
+from skfedfs.federation.engine._runtime import Reply
 
 
 def _numeric(arrays):

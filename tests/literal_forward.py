@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from skfedfs.methods._quantiles import RoughKnots
+from skfedfs.summaries._quantiles import RoughKnots
 
 
 def basis(column, curves):

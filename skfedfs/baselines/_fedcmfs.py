@@ -117,7 +117,9 @@ class _FedCMFS(PooledProducts):
         deviations = np.sqrt(np.maximum(np.diag(covariance), 0))
         # Rounding, so that the order of a sum cannot decide which of two copies comes first.
         correlations = divide(covariance, np.outer(deviations, deviations)).round(10)
-        search = Search(correlations, n_rows, selector.significance, selector.max_conditioning)
+        search = BlanketSearch(
+            correlations, n_rows, selector.significance, selector.max_conditioning
+        )
         # Weighted by entropy, or a chance match with a label of two rows would outrank all else.
         information = correlations[:d, d:] ** 2 * entropy(means[d:])
         kept = np.zeros(information.shape, dtype=bool)
@@ -129,7 +131,7 @@ class _FedCMFS(PooledProducts):
         )
 
 
-class Search:
+class BlanketSearch:
     """Finds parents and children in a correlation matrix of features, then labels."""
 
     def __init__(

@@ -13,7 +13,7 @@ import numpy as np
 from skfedfs._utils import Array, Matrix, dense
 from skfedfs.baselines._linear import TOO_WIDE, divide
 from skfedfs.federation import Arrays, ClientHalf, Method, Plan, ServerHalf, Setting, Total
-from skfedfs.methods import Moments, Prefaced
+from skfedfs.summaries import AfterSummary, Moments
 
 _BLOCK = 2**21
 
@@ -32,7 +32,7 @@ class PooledProducts(Method, ClientHalf):
     @classmethod
     def after_moments(cls, setting: Setting, selector: Any) -> Method:
         """Build the whole method, with the parameters of `selector`."""
-        return Prefaced(Moments(setting.n_features), partial(cls, setting, selector))
+        return AfterSummary(Moments(setting.n_features), partial(cls, setting, selector))
 
     def code(self, standardised: Array) -> Array:
         """Return the values to multiply, for some rows of standardised features."""

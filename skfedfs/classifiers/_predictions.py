@@ -4,12 +4,12 @@ from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
+from scipy.special import expit
 from sklearn.utils.validation import check_is_fitted
 
 from skfedfs._utils import Array, Matrix
 from skfedfs._validation import check_features
 from skfedfs.classifiers._targets import TargetFormat
-from skfedfs.objectives import probabilities
 
 
 class LogitPredictions(ABC):
@@ -84,3 +84,11 @@ class LogitPredictions(ABC):
 
     def _apply(self, X: Matrix) -> Matrix:
         return probabilities(self._logits(X), not self.multilabel_)
+
+
+def probabilities(logits: Array, multiclass: bool) -> Array:
+    """Apply the softmax to each row, or the logistic function to each entry."""
+    if not multiclass:
+        return expit(logits)
+    odds = np.exp(logits - logits.max(axis=-1, keepdims=True))
+    return odds / odds.sum(axis=-1, keepdims=True)

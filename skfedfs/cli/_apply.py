@@ -15,11 +15,11 @@ from skfedfs.cli import _files
 from skfedfs.cli._csv import check_table_path, write_table
 from skfedfs.cli._options import as_flag
 from skfedfs.cli._output import note, note_dropped_rows
-from skfedfs.datasets import align, listed, load_file
 from skfedfs.federation import Step
 from skfedfs.io import fit_own_model, load_pipeline, needed_columns, steps_in, through_steps
-from skfedfs.methods import column_sums
 from skfedfs.selectors import BaseSelector
+from skfedfs.summaries import column_sums
+from skfedfs.tables import align, listed, load_file
 
 #: The options that fit one export's layout, and may not fit the next.
 _LAYOUT = ("delimiter", "decimal", "encoding", "header", "skip_lines", "sheet")

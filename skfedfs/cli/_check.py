@@ -32,7 +32,7 @@ def register(subparsers: Any) -> None:
 
 
 def _run(args: argparse.Namespace) -> int:
-    from skfedfs.datasets import check_file
+    from skfedfs.tables import check_file
 
     options = _files.file_options(args) | {"client_column": args.client_column}
     if args.draft is not None:
@@ -77,7 +77,7 @@ def _list(departures: list[Any], unit: str, most: int | None) -> None:
 
 def _draft(args: argparse.Namespace, options: dict[str, Any]) -> int:
     from skfedfs._utils import atomic_path, writable_path
-    from skfedfs.datasets import dictionary_text, draft_dictionary
+    from skfedfs.tables import dictionary_text, draft_dictionary
 
     target = writable_path(args.draft)
     if args.dictionary is not None:

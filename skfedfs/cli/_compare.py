@@ -194,7 +194,7 @@ def _datasets(args: argparse.Namespace) -> dict[str, Any]:
 
 def _test_set(text: str, data: Any, args: argparse.Namespace) -> Any:
     from skfedfs.cli._output import note
-    from skfedfs.datasets import align
+    from skfedfs.tables import align
 
     test = _load(text, text, args)
     if unknown := sorted(set(test.target_names) - set(data.target_names)):
@@ -204,7 +204,7 @@ def _test_set(text: str, data: Any, args: argparse.Namespace) -> Any:
 
 def _load(text: str, name: str, args: argparse.Namespace) -> Any:
     from skfedfs.cli._output import note_dropped_rows
-    from skfedfs.datasets import load_file
+    from skfedfs.tables import load_file
 
     options = ({"missing": "nan"} if args.impute else {}) | _files.file_options(args)
     with wording(_as_flag):

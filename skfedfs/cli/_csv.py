@@ -12,7 +12,7 @@ import numpy as np
 from skfedfs._utils import Matrix, as_text_cell, atomic_path, dense
 from skfedfs.cli._options import check_output
 from skfedfs.cli._output import note
-from skfedfs.datasets import plain_name
+from skfedfs.tables import plain_name
 
 _BLOCK_CELLS = 2**18
 _OTHER_FORMATS = (

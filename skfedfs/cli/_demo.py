@@ -4,7 +4,7 @@ import argparse
 from typing import Any
 
 from skfedfs.cli import _files
-from skfedfs.cli._party import add_command
+from skfedfs.cli._commands import add_command
 
 
 def register(subparsers: Any) -> None:
@@ -25,6 +25,6 @@ def register(subparsers: Any) -> None:
 
 
 def _run(args: argparse.Namespace) -> None:
-    from skfedfs.cli._showcase import showcase
+    from skfedfs.cli._demo_study import showcase
 
     showcase(args)

@@ -11,10 +11,10 @@ from sklearn.utils import Bunch
 
 from skfedfs._rows import has_nan
 from skfedfs._validation import check_client_ids, check_labels
-from skfedfs.datasets import listed
 from skfedfs.federation import Setting, build_run, simulate, steps_of
 from skfedfs.io import name_fitted
 from skfedfs.selectors import BaseSelector, fit_with_names
+from skfedfs.tables import listed
 
 
 def fit_files(estimator: Any, data: Bunch, args: argparse.Namespace) -> Any:

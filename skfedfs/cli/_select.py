@@ -4,8 +4,8 @@ import argparse
 from typing import Any
 
 from skfedfs.cli import _files, _options
+from skfedfs.cli._commands import add_command, deliver
 from skfedfs.cli._output import note_dropped_rows
-from skfedfs.cli._party import add_command, deliver
 
 
 def register(subparsers: Any) -> None:
@@ -31,7 +31,7 @@ def register(subparsers: Any) -> None:
 def _run(args: argparse.Namespace) -> None:
     from skfedfs.cli._fit import fit_files
     from skfedfs.cli._study import build_estimator
-    from skfedfs.datasets import load_files
+    from skfedfs.tables import load_files
 
     estimator = build_estimator(args)
     _options.check_outputs(args, args.files)

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from skfedfs.cli import _files, _options
+from skfedfs.cli._commands import add_command, deliver, tidy_on_termination
 from skfedfs.cli._output import note, note_dropped_rows
-from skfedfs.cli._party import add_command, deliver, tidy_on_termination
 
 
 def register(subparsers: Any) -> None:
@@ -58,9 +58,9 @@ def _keys(args: argparse.Namespace) -> None:
 
 
 def _site(args: argparse.Namespace) -> None:
-    from skfedfs.datasets import load_file
     from skfedfs.flower import serve
     from skfedfs.sites import Policy, Site, check_certificate
+    from skfedfs.tables import load_file
 
     outputs = [args.output, args.report]
     options = _files.file_options(args)

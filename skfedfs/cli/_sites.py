@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from skfedfs.cli import _files, _options
+from skfedfs.cli._commands import add_command, deliver, tidy_on_termination
 from skfedfs.cli._output import note
-from skfedfs.cli._party import add_command, deliver, tidy_on_termination
 
 _TRIAL_SITES = ("north", "south", "west")
 _DICTIONARY = "the data dictionary, which the job carries to the sites"
@@ -78,8 +78,8 @@ def _coordinate(args: argparse.Namespace) -> None:
 
 
 def _trial(args: argparse.Namespace) -> None:
-    from skfedfs.datasets import client_names, find_site_file
     from skfedfs.flower import local_trial
+    from skfedfs.tables import client_names, find_site_file
 
     job = _job(args, len(args.files) or len(_TRIAL_SITES), args.files)
     if args.impute and args.missing is None:

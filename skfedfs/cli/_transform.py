@@ -5,8 +5,8 @@ from functools import partial
 from typing import Any
 
 from skfedfs.cli import _files, _options
+from skfedfs.cli._commands import add_command
 from skfedfs.cli._output import note
-from skfedfs.cli._party import add_command
 
 
 def register(subparsers: Any) -> None:

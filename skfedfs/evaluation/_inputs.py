@@ -17,7 +17,7 @@ from skfedfs._validation import HasMethods, check_client_ids, check_fit_input, c
 from skfedfs.evaluation._comparison import ALL_FEATURES, count_of
 from skfedfs.evaluation._nested import takers
 from skfedfs.evaluation._split import Rows
-from skfedfs.evaluation._tasks import Dataset, Fold
+from skfedfs.evaluation._tasks import Dataset, Split
 
 
 def check_selectors(selectors: Any) -> dict[str, Any]:
@@ -53,7 +53,7 @@ def warn_if_ids_are_lost(estimators: list[Any]) -> None:
 
 def check_folds(
     given: Any, test_set: Any, cv: Any, protocol: dict[str, Any], seeds: list[int]
-) -> list[Fold]:
+) -> list[Split]:
     """Check one data set, and return its splits for every seed."""
     X, y, ids = _unpack(given)
     if test_set is not None:
@@ -77,11 +77,11 @@ def check_folds(
         protocol["partition"] = ids
     data = Dataset(X, dense(Y).astype(np.int64), classes is not None, protocol)
     if cv is None:
-        return [Fold(data, seed, 0, None) for seed in seeds]
+        return [Split(data, seed, 0, None) for seed in seeds]
     if not (isinstance(cv, Integral | str) or hasattr(cv, "split")):
         cv = list(cv)
     return [
-        Fold(data, seed, number, rows)
+        Split(data, seed, number, rows)
         for seed in seeds
         for number, rows in enumerate(_rows(cv, data, ids, seed))
     ]

@@ -41,7 +41,7 @@ class Dataset:
 
 
 @dataclass
-class Fold:
+class Split:
     """One split of a data set, which is made where it is used. With no rows, the seed draws it."""
 
     data: Dataset
@@ -74,7 +74,7 @@ class Fold:
 class Task:
     """One selector on one split, scored at every k. With no selector, all columns are scored."""
 
-    fold: Fold
+    fold: Split
     selector: Any
     ks: list[int]
     classifier: Any

@@ -1,19 +1,17 @@
 """The layer between clients and server, and the interface that a new method implements."""
 
-from skfedfs.federation._builder import assemble as assemble
-from skfedfs.federation._builder import build_run as build_run
-from skfedfs.federation._builder import steps_of as steps_of
-from skfedfs.federation._channel import ClientError
-from skfedfs.federation._clustering import Clustering
-from skfedfs.federation._compression import Compression
-from skfedfs.federation._conductor import conduct as conduct
 from skfedfs.federation._estimator import FederatedMixin as FederatedMixin
 from skfedfs.federation._estimator import SimulatedMixin as SimulatedMixin
 from skfedfs.federation._federate import federate, total_privacy_spent
-from skfedfs.federation._federation import Federation
-from skfedfs.federation._halves import LOSS as LOSS
-from skfedfs.federation._halves import Arrays as Arrays
-from skfedfs.federation._halves import (
+from skfedfs.federation.engine._builder import assemble as assemble
+from skfedfs.federation.engine._builder import build_run as build_run
+from skfedfs.federation.engine._builder import steps_of as steps_of
+from skfedfs.federation.engine._channel import ClientError
+from skfedfs.federation.engine._conductor import conduct as conduct
+from skfedfs.federation.engine._folds import Fold as Fold
+from skfedfs.federation.engine._halves import LOSS as LOSS
+from skfedfs.federation.engine._halves import Arrays as Arrays
+from skfedfs.federation.engine._halves import (
     ClientHalf,
     Method,
     Plan,
@@ -22,24 +20,24 @@ from skfedfs.federation._halves import (
     Setting,
     Total,
 )
-from skfedfs.federation._host import Host as Host
-from skfedfs.federation._local import single_threaded as single_threaded
-from skfedfs.federation._packet import MalformedPacketError as MalformedPacketError
-from skfedfs.federation._packet import Packet as Packet
-from skfedfs.federation._packet import check_arrays as check_arrays
-from skfedfs.federation._part import Part as Part
-from skfedfs.federation._participant import Participant as Participant
-from skfedfs.federation._random import draw_seed as draw_seed
-from skfedfs.federation._robust import FoolsGold, Krum, NormClipping
-from skfedfs.federation._runtime import Reply as Reply
-from skfedfs.federation._screening import Screening
-from skfedfs.federation._selection import AdaptiveSelection, RandomSelection
-from skfedfs.federation._simulation import simulate as simulate
-from skfedfs.federation._stages import Fold as Fold
-from skfedfs.federation._stages import Run as Run
-from skfedfs.federation._stages import Stage as Stage
-from skfedfs.federation._stages import keep_record as keep_record
-from skfedfs.federation._step import Step as Step
+from skfedfs.federation.engine._host import Host as Host
+from skfedfs.federation.engine._packet import MalformedPacketError as MalformedPacketError
+from skfedfs.federation.engine._packet import Packet as Packet
+from skfedfs.federation.engine._packet import check_arrays as check_arrays
+from skfedfs.federation.engine._participant import Participant as Participant
+from skfedfs.federation.engine._random import draw_seed as draw_seed
+from skfedfs.federation.engine._run import Run as Run
+from skfedfs.federation.engine._run import keep_record as keep_record
+from skfedfs.federation.engine._runtime import Reply as Reply
+from skfedfs.federation.engine._stage import Stage as Stage
+from skfedfs.federation.engine._step import Step as Step
+from skfedfs.federation.parts._clustering import Clustering
+from skfedfs.federation.parts._compression import Compression
+from skfedfs.federation.parts._federation import Federation
+from skfedfs.federation.parts._part import Part as Part
+from skfedfs.federation.parts._robust import FoolsGold, Krum, NormClipping
+from skfedfs.federation.parts._screening import Screening
+from skfedfs.federation.parts._selection import AdaptiveSelection, RandomSelection
 from skfedfs.federation.privacy._accounting import gaussian_epsilon as gaussian_epsilon
 from skfedfs.federation.privacy._accounting import gaussian_multiplier as gaussian_multiplier
 from skfedfs.federation.privacy._budget import portion as portion
@@ -52,8 +50,10 @@ from skfedfs.federation.privacy._differential import (
 from skfedfs.federation.privacy._messages import read_names as read_names
 from skfedfs.federation.privacy._paillier import Paillier
 from skfedfs.federation.privacy._peer_keys import PeerKeys as PeerKeys
-from skfedfs.federation.privacy._reach import within_reach as within_reach
 from skfedfs.federation.privacy._secure_sum import SecureSum
+from skfedfs.federation.privacy._value_limit import within_reach as within_reach
+from skfedfs.federation.simulation._simulate import simulate as simulate
+from skfedfs.federation.simulation._threads import single_threaded as single_threaded
 
 __all__ = [
     "AdaptiveSelection",

@@ -6,11 +6,11 @@ from numbers import Integral
 from typing import Any, Self
 
 from skfedfs._utils import Array, Matrix
-from skfedfs.federation._federation import Federation
-from skfedfs.federation._part import require_parts
-from skfedfs.federation._random import draw_seed
-from skfedfs.federation._simulation import simulate
-from skfedfs.federation._step import Step
+from skfedfs.federation.engine._random import draw_seed
+from skfedfs.federation.engine._step import Step
+from skfedfs.federation.parts._federation import Federation
+from skfedfs.federation.parts._part import require_parts
+from skfedfs.federation.simulation._simulate import simulate
 
 
 class SimulatedMixin:

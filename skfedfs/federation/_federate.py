@@ -7,7 +7,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from skfedfs.federation._federation import Federation
+from skfedfs.federation.parts._federation import Federation
 from skfedfs.federation.privacy._budget import composed, portion, weight_of
 from skfedfs.federation.privacy._differential import PrivacySpent
 

@@ -18,8 +18,8 @@ from scipy import sparse
 
 from skfedfs._utils import Array, Matrix, dense
 from skfedfs._validation import COUNT, NON_NEGATIVE, POSITIVE, SHARE, Interval
-from skfedfs.federation._halves import Arrays
-from skfedfs.federation._part import Part
+from skfedfs.federation.engine._halves import Arrays
+from skfedfs.federation.parts._part import Part
 
 __all__ = [
     "Backdoor",

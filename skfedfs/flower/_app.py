@@ -15,7 +15,6 @@ from flwr.clientapp import ClientApp
 from flwr.common.constant import ErrorCode
 from flwr.serverapp import Grid, ServerApp
 
-from skfedfs.datasets import load_file
 from skfedfs.federation import MalformedPacketError
 from skfedfs.flower._runtime import POLL_SECONDS, GridRuntime
 from skfedfs.flower._wire import decode, encode, pack, unpack
@@ -30,6 +29,7 @@ from skfedfs.sites import (
     run_job,
     without_values,
 )
+from skfedfs.tables import load_file
 
 APP_FOLDER = Path(__file__).with_name("flower-app")
 _NOTES, _STATE = "skfedfs", "skfedfs.state"

@@ -3,8 +3,10 @@
 from skfedfs.model_selection._columns import check_selectors as check_selectors
 from skfedfs.model_selection._columns import reads_own_columns as reads_own_columns
 from skfedfs.model_selection._evidence import name_labels as name_labels
-from skfedfs.model_selection._report import save_report
+from skfedfs.model_selection._report._page import save_report
 from skfedfs.model_selection._run import parameter_columns as parameter_columns
 from skfedfs.model_selection._search import FederatedGridSearchCV
+from skfedfs.model_selection.scoring._method import Scoring as Scoring
+from skfedfs.model_selection.scoring._method import metrics_of as metrics_of
 
 __all__ = ["FederatedGridSearchCV", "save_report"]

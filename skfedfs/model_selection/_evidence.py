@@ -9,8 +9,8 @@ import pandas as pd
 from sklearn.utils import Bunch
 
 from skfedfs.federation import Run, Setting
-from skfedfs.methods import calibration, roc_areas
 from skfedfs.model_selection._layout import Candidate, is_selector
+from skfedfs.model_selection.scoring._method import calibration, roc_areas
 from skfedfs.selectors import describe_picks
 
 

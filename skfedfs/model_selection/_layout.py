@@ -12,7 +12,7 @@ from sklearn.model_selection import ParameterGrid
 from sklearn.pipeline import Pipeline
 
 from skfedfs.federation import Fold, Stage, Step, portion, steps_of, weight_of
-from skfedfs.model_selection._scores import HeldOutScores, protection_of
+from skfedfs.model_selection.scoring._stage import HeldOutScores, protection_of
 
 _K = "n_features_to_select"
 
@@ -91,7 +91,7 @@ def folds_of(cv: int | str, clients: Sequence[str], private: bool) -> list[Fold]
     return [Fold(client=name) for name in clients or ["one", "another"]]
 
 
-class Layout:
+class StagePlanner:
     """Collects the stages of a search, and notes in each candidate where its pipelines end."""
 
     def __init__(self, search: Any, candidates: list[Candidate], folds: list[Fold]) -> None:

@@ -21,8 +21,8 @@ from skfedfs.federation import (
     check_arrays,
     simulate,
 )
-from skfedfs.methods import FEWEST_VALUES, PROFILE, profile_method
 from skfedfs.model_selection._evidence import names_in
+from skfedfs.model_selection._profile_sums import FEWEST_VALUES, PROFILE, profile_method
 
 #: A level is odd beyond this many of the others' deviations, and a spread beyond this factor.
 _LEVEL, _SPREAD = 3.0, 4.0

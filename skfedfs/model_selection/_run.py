@@ -14,10 +14,16 @@ from scipy.stats import rankdata
 from skfedfs.federation import Fold, Host, PrivacyWarning, Run, Setting, assemble, keep_record
 from skfedfs.model_selection._columns import check_selectors
 from skfedfs.model_selection._evidence import curve_of, gather_evidence, scores_of, smallest_within
-from skfedfs.model_selection._layout import Candidate, Layout, candidates_of, folds_of, is_private
-from skfedfs.model_selection._own import own_view
+from skfedfs.model_selection._layout import (
+    Candidate,
+    StagePlanner,
+    candidates_of,
+    folds_of,
+    is_private,
+)
 from skfedfs.model_selection._profile import own_flags, profile_evidence, profile_stages
-from skfedfs.model_selection._scores import SIGNS, resolve_scoring
+from skfedfs.model_selection._site_alone import own_view
+from skfedfs.model_selection.scoring._stage import SIGNS, resolve_scoring
 
 _MOST_NOISE = 0.05
 
@@ -35,7 +41,7 @@ class SearchRun(Run):
         """Lay out the stages, or say why this search cannot work."""
         candidates = candidates_of(search)
         folds = folds_of(search.cv, clients, is_private(candidates))
-        stages = Layout(search, candidates, folds).stages
+        stages = StagePlanner(search, candidates, folds).stages
         run = cls(search, stages, start, seed, candidates=candidates, folds=folds)
         run._chooser()
         if search.references and not run.private:

@@ -21,7 +21,7 @@ from skfedfs.classifiers import TargetFormat, answer_as
 from skfedfs.federation import Federation, Run, Setting, SimulatedMixin, Step, steps_of
 from skfedfs.model_selection._evidence import name_labels
 from skfedfs.model_selection._run import SearchRun
-from skfedfs.model_selection._scores import resolve_scoring, score_rows
+from skfedfs.model_selection.scoring._stage import resolve_scoring, score_rows
 
 
 def _has_decision_function(search: Any) -> bool:

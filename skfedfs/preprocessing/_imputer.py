@@ -10,8 +10,8 @@ from skfedfs._docs import with_common_docs
 from skfedfs._utils import Array, Matrix
 from skfedfs._validation import StrOptions
 from skfedfs.federation import Arrays, Federation, Method, Setting, check_arrays
-from skfedfs.methods import Moments, PrivateHistograms, Quantiles
 from skfedfs.preprocessing._base import BasePreparation, warn_of_hidden
+from skfedfs.summaries import Moments, PrivateHistograms, Quantiles
 
 
 @with_common_docs

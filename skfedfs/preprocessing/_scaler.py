@@ -12,8 +12,8 @@ from skfedfs._docs import with_common_docs
 from skfedfs._utils import Array, Matrix, dense
 from skfedfs._validation import POSITIVE, check_features
 from skfedfs.federation import Arrays, Federation, Method, Setting, check_arrays
-from skfedfs.methods import Altered, Moments, PrivateHistograms, Quantiles
 from skfedfs.preprocessing._base import BasePreparation, warn_of_hidden
+from skfedfs.summaries import Moments, OnTransformedRows, PrivateHistograms, Quantiles
 
 #: What `clip` is under privacy, unless it is given.
 _PRIVATE_CLIP = 3.0
@@ -118,7 +118,7 @@ class FederatedScaler(BasePreparation):
         method = Quantiles(width, (0.25, 0.5, 0.75)) if self.robust else Moments(width)
         if self.bounds is None:
             return method
-        return Altered(method, partial(_clipped, limits=self._bounds(setting)))
+        return OnTransformedRows(method, partial(_clipped, limits=self._bounds(setting)))
 
     def _bounds(self, setting: Setting) -> Array:
         try:

@@ -7,8 +7,8 @@ import numpy as np
 from sklearn.utils import Bunch
 
 from skfedfs._rows import has_nan
-from skfedfs.datasets import agree_on_names, align, listed, match, origins
 from skfedfs.federation import MalformedPacketError
+from skfedfs.tables import agree_on_names, align, listed, match, origins
 
 Description: TypeAlias = dict[str, Any]
 

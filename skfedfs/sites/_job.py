@@ -10,7 +10,6 @@ from sklearn.base import clone
 
 from skfedfs._config import from_config, to_config
 from skfedfs._utils import atomic_path
-from skfedfs.datasets import match, read_dictionary
 from skfedfs.federation import Run, Setting, draw_seed
 from skfedfs.model_selection import reads_own_columns
 from skfedfs.preprocessing import FederatedImputer, FederatedScaler
@@ -18,6 +17,7 @@ from skfedfs.selectors import BaseSelector
 from skfedfs.sites._columns import are_names
 from skfedfs.sites._keys import FilePath, located
 from skfedfs.sites._policy import plan_across_sites
+from skfedfs.tables import match, read_dictionary
 
 _FORMAT, _VERSION = "skfedfs-job", 2
 

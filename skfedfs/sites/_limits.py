@@ -10,10 +10,10 @@ from skfedfs import _registry
 from skfedfs._memory import require_memory
 from skfedfs._rows import n_stored
 from skfedfs._utils import Array, Matrix, dense, stored_share
-from skfedfs.datasets import listed
 from skfedfs.federation import Arrays, Fold, Host, Method, Plan, Stage
 from skfedfs.sites._policy import Policy
 from skfedfs.sites._refusal import RefusedError
+from skfedfs.tables import listed
 
 _HIDE = "a secure sum among pinned peers, or noise, would lift that"
 

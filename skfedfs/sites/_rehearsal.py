@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from skfedfs.datasets import read_dictionary
 from skfedfs.federation import Arrays, Host, Packet, Participant, Plan, Reply, conduct
 from skfedfs.sites._job import Job, agreed_run
 from skfedfs.sites._link import Link
 from skfedfs.sites._record import Upload
+from skfedfs.tables import read_dictionary
 
 _ROWS, _MOST_SITES = 100, 50
 

@@ -15,7 +15,6 @@ from sklearn.utils import Bunch
 from skfedfs._config import from_config
 from skfedfs._utils import writable_path
 from skfedfs._version import __version__
-from skfedfs.datasets import read_dictionary
 from skfedfs.federation import (
     Arrays,
     Host,
@@ -37,7 +36,8 @@ from skfedfs.sites._policy import Policy, methods_of
 from skfedfs.sites._record import Upload, arrays_in, steps_in
 from skfedfs.sites._refusal import RefusedError, as_refusal, without_values
 from skfedfs.sites._result import check_result
-from skfedfs.sites._table import Table
+from skfedfs.sites._table import SiteFile
+from skfedfs.tables import read_dictionary
 
 #: Raised whenever the messages of a run change.
 PROTOCOL = 2
@@ -60,7 +60,7 @@ class Site:
     "end" if it has failed. What the first two fix cannot be changed or sent again. No answer
     leaves before the ledger has it.
 
-    `data` is as for `Table`, and `coordinator` tells the ledger who asks. With `once`, the site
+    `data` is as for `SiteFile`, and `coordinator` tells the ledger who asks. With `once`, the site
     uploads in one run only, and is `done` when that is over, with a result or without.
     """
 
@@ -76,7 +76,7 @@ class Site:
         on_result: Callable[[Any], None] = lambda result: None,
         log: Callable[[str], None] = lambda line: None,
     ) -> None:
-        self.table = Table(data, log)
+        self.table = SiteFile(data, log)
         self.data = self.table.own
         self.identity = read_private_key(key)
         self.policy = Policy() if policy is None else policy

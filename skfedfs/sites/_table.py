@@ -12,13 +12,13 @@ from sklearn.utils import Bunch
 from skfedfs._rows import has_nan
 from skfedfs._utils import Matrix, dense
 from skfedfs._validation import check_labels
-from skfedfs.datasets import align, listed
 from skfedfs.federation import Run
 from skfedfs.sites._columns import may_lack_labels
 from skfedfs.sites._refusal import RefusedError
+from skfedfs.tables import align, listed
 
 
-class Table:
+class SiteFile:
     """The rows of a site. Under privacy, no job can learn of them by being refused.
 
     `data` is what `load_file` returned, or that call with its arguments bound. Only the call can

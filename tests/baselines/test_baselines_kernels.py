@@ -21,7 +21,7 @@ from skfedfs.baselines import (
     MLCOPRASSelector,
     PDMFSSelector,
 )
-from skfedfs.baselines._fedcmfs import Search, partial_correlations
+from skfedfs.baselines._fedcmfs import BlanketSearch, partial_correlations
 from skfedfs.baselines._fmlfs import pareto_scores
 from skfedfs.baselines._glfs import RowGroup, solve_groups
 from skfedfs.baselines._hamming import HammingLoss
@@ -150,19 +150,19 @@ def test_the_search_equals_one_test_at_a_time(order):
         p = 2 * stats.norm.sf(np.abs(z) * np.sqrt([197 - len(given) for given in sets]))
         if p.max() < 0.05:
             members.append(candidate)
-    assert Search(correlations, 200, 0.05, order).features_of(13, 13, 0.0) == members
+    assert BlanketSearch(correlations, 200, 0.05, order).features_of(13, 13, 0.0) == members
 
 
 def test_a_feature_hidden_by_another_label_is_recovered():
     chain = 0.7 ** np.abs(np.subtract.outer(range(3), range(3)))  # feature, label, label
-    assert Search(chain, 500, 0.05, 2).features_of(2, 1, 0.0) == [0]
+    assert BlanketSearch(chain, 500, 0.05, 2).features_of(2, 1, 0.0) == [0]
 
 
 def test_a_feature_that_its_own_neighbour_screens_off_is_corrected():
     # 0 is the strongest, so it is kept first; only 1 and 2 together explain it away.
     loadings = np.array([[1, 1, 0.3, 0], [1, 0, 0, 0], [0, 1, 0, 0], [1, 1, 0, 2]])
     loadings /= np.linalg.norm(loadings, axis=1, keepdims=True)
-    search = Search(loadings @ loadings.T, 50_000, 0.05, 2)
+    search = BlanketSearch(loadings @ loadings.T, 50_000, 0.05, 2)
     assert 0 in search.features_of(3, 3, 0.0)
     assert 0 not in search.features_of(3, 3, 1.0)
 

@@ -25,11 +25,11 @@ from skfedfs.federation import (
     Setting,
     build_run,
 )
-from skfedfs.federation._local import LocalRuntime
-from skfedfs.federation._loop import run_rounds
-from skfedfs.federation._packet import Packet
-from skfedfs.federation._simulation import deal
+from skfedfs.federation.engine._loop import run_rounds
+from skfedfs.federation.engine._packet import Packet
 from skfedfs.federation.faults import Failing, Scaling
+from skfedfs.federation.simulation._simulate import deal
+from skfedfs.federation.simulation._threads import LocalRuntime
 
 GUIDE = Path(__file__).resolve().parents[2] / "docs" / "guide" / "federation.md"
 COLUMNS = ["AGFDO", "HBCPSO", "Forward", "private Forward", "AFC"]

@@ -26,7 +26,7 @@ from sklearn.pipeline import make_pipeline
 from skfedfs import FederatedImputer, FederatedLogisticRegression, FederatedScaler
 from skfedfs.datasets import load_file, load_files
 from skfedfs.federation import ClientError, DifferentialPrivacy, Federation, Fold, SecureSum
-from skfedfs.federation._packet import Packet
+from skfedfs.federation.engine._packet import Packet
 from skfedfs.flower import Coordinator, _node, serve
 from skfedfs.flower._app import APP_FOLDER
 from skfedfs.flower._fleet import Fleet

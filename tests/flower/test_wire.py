@@ -5,7 +5,7 @@ import pytest
 from flwr.app import Array, ArrayRecord, ConfigRecord, MetricRecord, RecordDict
 from flwr.supercore.inflatable.inflatable_object import get_all_nested_objects
 
-from skfedfs.federation._packet import MalformedPacketError, Packet, digest_of
+from skfedfs.federation.engine._packet import MalformedPacketError, Packet, digest_of
 from skfedfs.flower import _wire
 from skfedfs.flower._wire import decode, encode
 

@@ -8,8 +8,8 @@ from typing import Any
 
 from sklearn.base import clone, is_classifier
 
-from skfedfs.federation._federation import Federation
-from skfedfs.federation._random import stream
+from skfedfs.federation.engine._random import stream
+from skfedfs.federation.parts._federation import Federation
 from skfedfs.federation.privacy._accounting import gaussian_epsilon, gaussian_multiplier
 from skfedfs.federation.privacy._differential import PrivacySpent
 

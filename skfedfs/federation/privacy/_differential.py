@@ -9,9 +9,9 @@ import numpy as np
 
 from skfedfs._utils import Array
 from skfedfs._validation import COUNT, POSITIVE, Interval, StrOptions
-from skfedfs.federation._halves import Release
-from skfedfs.federation._part import Part
-from skfedfs.federation._random import stream
+from skfedfs.federation.engine._halves import Release
+from skfedfs.federation.engine._random import stream
+from skfedfs.federation.parts._part import Part
 from skfedfs.federation.privacy._accounting import gaussian_epsilon, gaussian_multiplier
 from skfedfs.federation.privacy._noise import GRID, gaussian_share, laplace_share, snap
 

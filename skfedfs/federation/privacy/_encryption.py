@@ -4,10 +4,10 @@ from abc import ABC, abstractmethod
 from typing import Protocol
 
 from skfedfs._utils import Array
-from skfedfs.federation._channel import Channel
-from skfedfs.federation._halves import Arrays
-from skfedfs.federation._packet import Packet
-from skfedfs.federation._part import Part
+from skfedfs.federation.engine._channel import Channel
+from skfedfs.federation.engine._halves import Arrays
+from skfedfs.federation.engine._packet import Packet
+from skfedfs.federation.parts._part import Part
 from skfedfs.federation.privacy._peer_keys import PeerKeys
 
 #: With two clients, each could subtract its own upload from the total and read the other's.

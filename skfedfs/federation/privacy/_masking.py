@@ -9,8 +9,8 @@ from functools import cached_property
 import numpy as np
 
 from skfedfs._utils import Array
-from skfedfs.federation._halves import Arrays
-from skfedfs.federation._packet import digest_of
+from skfedfs.federation.engine._halves import Arrays
+from skfedfs.federation.engine._packet import digest_of
 from skfedfs.federation.privacy._fixed_point import FixedPoint, wrap
 from skfedfs.federation.privacy._primitives import (
     SEAL_BYTES,

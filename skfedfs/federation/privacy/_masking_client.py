@@ -7,8 +7,8 @@ from collections.abc import Callable
 import numpy as np
 
 from skfedfs._utils import Array
-from skfedfs.federation._halves import Arrays
-from skfedfs.federation._packet import MalformedPacketError, Packet, check_arrays
+from skfedfs.federation.engine._halves import Arrays
+from skfedfs.federation.engine._packet import MalformedPacketError, Packet, check_arrays
 from skfedfs.federation.privacy._encryption import Contributor
 from skfedfs.federation.privacy._fixed_point import FixedPoint
 from skfedfs.federation.privacy._masking import (

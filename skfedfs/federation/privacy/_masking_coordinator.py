@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from skfedfs._utils import Array
-from skfedfs.federation._channel import Channel, ClientError, QuorumError
-from skfedfs.federation._halves import Arrays
-from skfedfs.federation._packet import MalformedPacketError, Packet, check_arrays
+from skfedfs.federation.engine._channel import Channel, ClientError, QuorumError
+from skfedfs.federation.engine._halves import Arrays
+from skfedfs.federation.engine._packet import MalformedPacketError, Packet, check_arrays
 from skfedfs.federation.privacy._fixed_point import in_blocks, limbs
 from skfedfs.federation.privacy._masking import (
     ABORT,

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from skfedfs.federation._channel import Channel, QuorumError
-from skfedfs.federation._halves import Arrays
-from skfedfs.federation._packet import MalformedPacketError, Packet
+from skfedfs.federation.engine._channel import Channel, QuorumError
+from skfedfs.federation.engine._halves import Arrays
+from skfedfs.federation.engine._packet import MalformedPacketError, Packet
 
 _REQUEST = "request."
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from skfedfs._utils import Array, import_extra
 from skfedfs._validation import Interval
-from skfedfs.federation._channel import Channel, ClientError
-from skfedfs.federation._packet import MalformedPacketError, Packet, check_arrays
+from skfedfs.federation.engine._channel import Channel, ClientError
+from skfedfs.federation.engine._packet import MalformedPacketError, Packet, check_arrays
 from skfedfs.federation.privacy._encryption import MIN_CLIENTS, Contributor, Encryption
 from skfedfs.federation.privacy._fixed_point import FixedPoint, limbs, wrap
 from skfedfs.federation.privacy._messages import (

@@ -7,7 +7,7 @@ from functools import cached_property
 from types import ModuleType
 
 from skfedfs._utils import import_extra
-from skfedfs.federation._packet import MalformedPacketError
+from skfedfs.federation.engine._packet import MalformedPacketError
 
 SIGNATURE_BYTES = 64
 _KEY_BYTES = 32

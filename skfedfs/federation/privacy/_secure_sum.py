@@ -5,8 +5,8 @@ from numbers import Real
 from skfedfs._memory import require_memory
 from skfedfs._utils import Array
 from skfedfs._validation import Interval
-from skfedfs.federation._channel import Channel
-from skfedfs.federation._packet import Packet
+from skfedfs.federation.engine._channel import Channel
+from skfedfs.federation.engine._packet import Packet
 from skfedfs.federation.privacy._encryption import MIN_CLIENTS, Contributor, Encryption
 from skfedfs.federation.privacy._fixed_point import FixedPoint
 from skfedfs.federation.privacy._masking import Roster

@@ -14,7 +14,7 @@ from skfedfs._version import __version__
 from skfedfs.federation import Step, steps_of
 from skfedfs.model_selection._report._axes import Axis
 from skfedfs.model_selection._report._effects import effects_of, number
-from skfedfs.model_selection._scores import SIGNS
+from skfedfs.model_selection.scoring._stage import SIGNS
 
 #: Each metric's title, and what it means.
 METRICS = {

@@ -1,0 +1,1 @@
+"""Adaptive Federated Clustering: its estimator, halves, private route and network."""

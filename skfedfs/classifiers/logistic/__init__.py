@@ -1,0 +1,1 @@
+"""Logistic regression on sums: its estimator, halves, private route and mathematics."""

@@ -1,0 +1,1 @@
+"""ML-kNN, which each client fits on its own rows."""

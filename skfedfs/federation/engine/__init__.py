@@ -1,0 +1,1 @@
+"""Stages, rounds and packets: what runs a method, wherever its clients are."""

@@ -1,0 +1,96 @@
+"""The coordinator's line to its clients: it counts bytes and applies the policy on failures."""
+
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from skfedfs._advice import option
+from skfedfs.federation.engine._packet import MalformedPacketError, Packet
+from skfedfs.federation.engine._runtime import Runtime
+
+T = TypeVar("T")
+
+
+class ClientError(RuntimeError):
+    """A client failed, or too few are left to go on."""
+
+
+class QuorumError(ClientError):
+    """Too few clients are left for a total to be revealed."""
+
+
+@dataclass
+class Ledger:
+    """What happened on the channel in one round."""
+
+    bytes_up: int = 0
+    bytes_down: int = 0
+    bytes_to_clusters: int = 0
+    left_out: dict[str, str] = field(default_factory=dict)
+    failed: set[str] = field(default_factory=set)
+    seconds: dict[str, float] = field(default_factory=dict)
+
+
+class Channel:
+    """Exchanges packets through a runtime, on behalf of the round loop and its parts."""
+
+    def __init__(
+        self, runtime: Runtime, *, skip: bool, screened: bool = False, timeout: float | None = None
+    ) -> None:
+        self.ledger = Ledger()
+        self._runtime = runtime
+        self._skip = skip
+        self._screened = screened
+        self._timeout = timeout
+        self._warned: set[str] = set()
+
+    def ask(
+        self, packets: Mapping[str, Packet], read: Callable[[str, Packet], T]
+    ) -> Iterator[tuple[str, T]]:
+        """Send the packets, and yield each client's name with its answer as `read` takes it.
+
+        `read` raises `MalformedPacketError` for an answer that it cannot accept. A client that
+        fails either way is left out. Unless failures are skipped, the first one is raised once
+        all have answered, so the iterator must be run to its end.
+        """
+        ledger = self.ledger
+        ledger.bytes_down += sum(packet.nbytes for packet in packets.values())
+        failures: list[tuple[str, Exception]] = []
+        for reply in self._runtime.exchange(packets, self._timeout):
+            name = reply.client
+            ledger.seconds[name] = ledger.seconds.get(name, 0.0) + reply.seconds
+            if isinstance(reply.answer, Exception):
+                failures.append((name, reply.answer))
+                continue
+            ledger.bytes_up += reply.answer.nbytes
+            try:
+                value = read(name, reply.answer)
+            except MalformedPacketError as error:
+                if self._screened:
+                    ledger.left_out[name] = f"screened: {error}"
+                else:
+                    failures.append((name, error))
+            else:
+                yield name, value
+        for name, failure in failures:
+            self._fail(name, failure)
+
+    def close_round(self) -> Ledger:
+        """Return the ledger so far and start a new one."""
+        ledger, self.ledger = self.ledger, Ledger()
+        return ledger
+
+    def _fail(self, name: str, error: Exception) -> None:
+        reason = f"{type(error).__name__}: {error}"
+        message = f"Client {self._runtime.clients[name]!r} failed with {reason.rstrip('.')}."
+        if not self._skip:
+            raise ClientError(
+                f"{message} To go on without a failing client, use "
+                f"{option('on_client_error', 'skip')}."
+            ) from error
+        self.ledger.left_out[name] = f"failed: {reason}"
+        self.ledger.failed.add(name)
+        if name not in self._warned:
+            self._warned.add(name)
+            warnings.warn(f"{message} It is left out; see history_.", stacklevel=2)

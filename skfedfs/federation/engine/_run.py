@@ -1,0 +1,277 @@
+"""A run as a list of stages, which the coordinator and every client derive for themselves."""
+
+import copy
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from skfedfs.federation.engine._folds import Fold
+from skfedfs.federation.engine._halves import Arrays, Method, Setting
+from skfedfs.federation.engine._loop import Outcome
+from skfedfs.federation.engine._random import draw_seed
+from skfedfs.federation.engine._stage import Stage
+from skfedfs.federation.parts._federation import Federation
+from skfedfs.federation.privacy._budget import composed, load_of
+from skfedfs.federation.privacy._differential import PrivacySpent
+from skfedfs.federation.privacy._value_limit import REACH
+
+_PLAIN = Federation()
+_SUMMED = ("bytes_up", "bytes_down", "bytes_to_clusters")
+#: Parameters that speak of particular columns, and so cannot be checked before those are known.
+_ABOUT_COLUMNS = ("include", "feature_groups", "costs", "budget", "bounds")
+
+
+@dataclass
+class Run(ABC):
+    """The stages of one estimator's fit, and what is known of them so far."""
+
+    estimator: Any
+    stages: list[Stage]
+    #: The facts about the clients' own rows, before any stage.
+    start: Setting
+    seed: int
+    fitted: dict[int, Any] = field(default_factory=dict)
+    #: At the coordinator: how each stage went, the clients' ids and row counts by name, and why
+    #: others are absent.
+    outcomes: dict[int, Outcome] = field(default_factory=dict)
+    ids: dict[str, Any] = field(default_factory=dict)
+    sizes: dict[str, int] = field(default_factory=dict)
+    gone: dict[str, str] = field(default_factory=dict)
+    _methods: dict[int, Method] = field(default_factory=dict)
+
+    @abstractmethod
+    def finish(self, fit: Callable[[Iterable[int]], None]) -> Any:
+        """Call `fit` for the stages that the result needs, and return the fitted estimator."""
+
+    def at_client(self, result: Any, client: Any) -> None:  # noqa: B027
+        """Add to a client's copy of the result what it alone may see. `client` is its `Host`."""
+
+    def fresh(self) -> "Run":
+        """Return the same stages, with nothing fitted."""
+        return replace(self, fitted={}, outcomes={}, _methods={})
+
+    @property
+    def single(self) -> bool:
+        """Whether the run is one stage, whose packets then travel as they are."""
+        return len(self.stages) == 1
+
+    @property
+    def federations(self) -> list[Federation]:
+        """The federation of each stage that sends."""
+        return [self.federation(i) for i, stage in enumerate(self.stages) if stage.sends]
+
+    @cached_property
+    def private(self) -> bool:
+        """Whether uploads get noise. Either all stages add it, or none does."""
+        return any(each.privacy is not None for each in self.federations)
+
+    @property
+    def cost(self) -> tuple[float, float] | None:
+        """The most (ε, δ) that the run can spend on a row, or None if it adds no noise.
+
+        With δ > 0 all its releases together are one Gaussian release; δ = 0 is pure privacy.
+        """
+        if not self.private:
+            return None
+        return composed(list(self._budgets().values()), self._most_load())[:2]
+
+    def affords(self, stages: Iterable[int]) -> bool:
+        """Tell whether these stages of a private run stay within its cost."""
+        budgets = self._budgets()
+        return self._load({i: budgets[i] for i in stages}) <= self._most_load() * (1 + 1e-9)
+
+    def courses(self) -> list[list[int]]:
+        """List the sets of stages of which an honest coordinator asks for one."""
+        return [list(range(len(self.stages)))]
+
+    def _budgets(self) -> dict[int, PrivacySpent]:
+        found = {i: self.federation(i).privacy for i, each in enumerate(self.stages) if each.sends}
+        return {i: privacy._spent(1.0, 1) for i, privacy in found.items() if privacy is not None}
+
+    def _most_load(self) -> float:
+        budgets = self._budgets()
+        return max(
+            self._load({i: budgets[i] for i in course if i in budgets}) for course in self.courses()
+        )
+
+    def _load(self, parts: Mapping[int, PrivacySpent]) -> float:
+        """Add up the stages that read a row, for the row that bears most.
+
+        A row is set aside in one fold at most, and its position alone decides in which.
+        """
+        loads = Counter[Fold]()
+        for index, spent in parts.items():
+            loads[self.stages[index].fold] += load_of(spent)  # type: ignore[assignment]
+        return max(
+            sum(load for fold, load in loads.items() if (fold.training == aside) == fold.held_out)
+            for aside in {None, *(fold.training for fold in loads)} - {Fold()}
+        )
+
+    @cached_property
+    def encrypted(self) -> bool:
+        """Whether any stage hides single uploads."""
+        return any(each.encryption is not None for each in self.federations)
+
+    @property
+    def skips(self) -> bool:
+        """Whether the run may go on without a client that fails."""
+        return all(each.on_client_error == "skip" for each in self.federations)
+
+    @property
+    def timeout(self) -> float | None:
+        """The seconds that a client has for an answer."""
+        return max((each.timeout for each in self.federations if each.timeout), default=None)
+
+    @property
+    def takes_gaps(self) -> bool:
+        """Whether NaN in X is filled before any step that cannot work with it."""
+        return all(
+            stage.estimator.__sklearn_tags__().input_tags.allow_nan
+            or any(
+                self.stages[j].estimator._fills_gaps for j in self.before(i) if self.stages[j].sends
+            )
+            for i, stage in enumerate(self.stages)
+        )
+
+    def federation(self, index: int) -> Federation:
+        """Return what sits between the clients and the server in a stage."""
+        return self.stages[index].estimator.federation or _PLAIN
+
+    def seed_of(self, index: int) -> int:
+        """Return the seed of a stage: its own, or else that of the run."""
+        own = self.stages[index].estimator.random_state
+        return self.seed if own is None or self.single else draw_seed(own)
+
+    def before(self, index: int) -> Iterator[int]:
+        """Yield every stage that this one builds on, the earliest first."""
+        stage = self.stages[index]
+        if (parent := stage.after if stage.source is None else stage.source) is not None:
+            yield from self.before(parent)
+            yield parent
+            if stage.source is not None and stage.after != self.stages[parent].after:
+                yield stage.after  # type: ignore[misc]
+
+    def needs(self, index: int) -> list[int]:
+        """List the stages whose results must be known before this one starts."""
+        return [j for j in self.before(index) if self.stages[j].sends]
+
+    def setting(self, index: int) -> Setting:
+        """Return the public facts of a stage, whose needs must be met."""
+        stage, setting = self.stages[index], self.start
+        if stage.after is not None:
+            setting = self.setting(stage.after)
+            if self.stages[stage.after].local:
+                setting = setting._of_probabilities()
+            else:
+                setting = self.step(stage.after)._output(setting)
+        return setting if stage.local else self.federation(index)._within(setting)
+
+    def method(self, index: int) -> Method:
+        """Return the method of a stage, whose needs must be met."""
+        if index not in self._methods:
+            self._methods[index] = self.stages[index].estimator._make_method(self.setting(index))
+        return self._methods[index]
+
+    def step(self, index: int) -> Any:
+        """Return the fitted step of a stage that is not local."""
+        stage = self.stages[index]
+        if stage.source is not None and index not in self.fitted:
+            wide, wide_after = self.fitted[stage.source], self.stages[stage.source].after
+            if stage.after is None or wide_after is None or stage.after == wide_after:
+                self.fitted[index] = wide._narrowed(stage.estimator.n_features_to_select)
+            else:
+                kept = self.step(stage.after).get_support()[self.step(wide_after).get_support()]
+                self.fitted[index] = wide._on_columns(kept, self.setting(index))
+        return self.fitted[index]
+
+    def adopt(self, index: int, outcome: Outcome, clients: list[Any]) -> None:
+        """At the coordinator, take the result of a stage that these clients were asked for."""
+        step, setting = self._blank(index)
+        step._adopt(outcome.server, setting)
+        keep_record(step, clients, outcome.history, outcome.privacy_spent)
+        self.fitted[index], self.outcomes[index] = step, outcome
+
+    def accept(self, index: int, result: Arrays) -> None:
+        """At a client, check the result of a stage, and take it."""
+        if self.private and any((np.abs(array) > REACH).any() for array in result.values()):
+            raise ValueError("it is larger than a private fit can give")
+        step, setting = self._blank(index)
+        step._import(result, setting)
+        self.fitted[index] = step
+
+    def check(self) -> None:
+        """Raise whatever the parameters alone can tell, before any message is sent."""
+        for stage in self.stages:
+            stage.estimator._validate_params()
+            if self.start.unrecorded and not getattr(stage.estimator, "_takes_unrecorded", False):
+                raise ValueError(
+                    f"{type(stage.estimator).__name__} cannot work with labels that are not "
+                    "recorded. Drop those rows or labels."
+                )
+        for federation in self.federations:
+            federation._check()
+        if len({each.privacy is None for each in self.federations}) > 1:
+            raise ValueError(
+                "Only some steps add privacy noise, so the others would void the guarantee. Use "
+                "federate(estimator, federation) to give all of them one budget."
+            )
+        if self.private:
+            composed(list(self._budgets().values()))  # refuses a mix of mechanisms
+
+    def refuse_conflicts(self, n_clients: int) -> None:
+        """Raise if a stage's method does not go with its federation, or with so few clients."""
+        for index, stage in enumerate(self.stages):
+            if stage.sends:
+                self.federation(index)._refuse_conflicts(self.sketch(index), n_clients)
+
+    def sketch(self, index: int) -> Method:
+        """Return a stage's method in general, before the results that it builds on are known."""
+        general = copy.copy(self.stages[index].estimator)
+        vars(general).update({name: None for name in _ABOUT_COLUMNS if name in vars(general)})
+        return general._make_method(self.federation(index)._within(self.start))
+
+    def privacy_spent(self) -> PrivacySpent | None:
+        """Return the guarantee of all stages together."""
+        parts = {i: spent for i, each in self.outcomes.items() if (spent := each.privacy_spent)}
+        return composed(list(parts.values()), self._load(parts)) if parts else None
+
+    def history(self) -> list[dict[str, Any]]:
+        """Join the stages' records into one for each round, in which they share their messages."""
+        rounds: dict[int, list[tuple[str, dict[str, Any]]]] = {}
+        for index, outcome in sorted(self.outcomes.items()):
+            for number, record in enumerate(outcome.history, start=outcome.start + 1):
+                rounds.setdefault(number, []).append((self.stages[index].name, record))
+        return [self._joined(number, rounds[number]) for number in sorted(rounds)]
+
+    def _joined(self, number: int, parts: list[tuple[str, dict[str, Any]]]) -> dict[str, Any]:
+        records = [record for _, record in parts]
+        counted = {client for record in records for client in record["clients"]}
+        return {
+            "round": number,
+            "steps": list(dict.fromkeys(name for name, _ in parts)),
+            "clients": [client for client in self.ids.values() if client in counted],
+            "left_out": {k: why for each in records for k, why in each["left_out"].items()},
+            "objective": records[0]["objective"] if len(records) == 1 else np.nan,
+            **{key: sum(record[key] for record in records) for key in _SUMMED},
+            "seconds": max(record["seconds"] for record in records),
+        }
+
+    def _blank(self, index: int) -> tuple[Any, Setting]:
+        step, setting = copy.copy(self.stages[index].estimator), self.setting(index)
+        step.n_features_in_, step._setting = setting.n_features, setting
+        return step, setting
+
+
+def keep_record(
+    estimator: Any, clients: list[Any], history: list[dict[str, Any]], spent: PrivacySpent | None
+) -> None:
+    """Set the attributes that every federated estimator has after a fit."""
+    estimator.clients_ = np.array(clients)
+    estimator.history_ = history
+    estimator.n_iter_ = sum(bool(record["clients"]) for record in history)
+    estimator.privacy_spent_ = spent

@@ -1,0 +1,1 @@
+"""What a `Federation` puts between the halves of a method, besides privacy."""

@@ -1,0 +1,1 @@
+"""Runs whose clients all live on this machine."""

@@ -1,0 +1,160 @@
+"""A run whose clients all live in this process."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from joblib import effective_n_jobs
+from scipy import sparse
+
+from skfedfs._memory import require_memory
+from skfedfs._rows import as_float64, has_nan, n_stored, subset
+from skfedfs._utils import Array, Matrix, stored_share
+from skfedfs.federation.engine._builder import build_run
+from skfedfs.federation.engine._conductor import conduct
+from skfedfs.federation.engine._halves import LOSS, Arrays, Setting
+from skfedfs.federation.engine._host import Host
+from skfedfs.federation.engine._packet import Packet
+from skfedfs.federation.engine._participant import Participant
+from skfedfs.federation.engine._random import stream
+from skfedfs.federation.engine._run import Run
+from skfedfs.federation.faults import Fault
+from skfedfs.federation.simulation._processes import runtime_for, uses_processes
+
+#: Stages run side by side only if their rows and uploads take less than about this many bytes.
+_SIDE_BY_SIDE = 2**30
+
+
+def simulate(
+    estimator: Any,
+    X: Matrix,
+    Y: Matrix,
+    clients: Mapping[Any, Array],
+    *,
+    seed: int,
+    multiclass: bool = False,
+    feature_names: Any = None,
+    n_jobs: int | None = None,
+) -> Any:
+    """Deal checked rows out to the clients, and return a fitted copy of `estimator`."""
+    start = Setting(
+        X.shape[1],
+        Y.shape[1],
+        multiclass,
+        feature_names=None if feature_names is None else tuple(map(str, feature_names)),
+        unrecorded=has_nan(Y),
+        sparse=sparse.issparse(X),
+    )
+    run = build_run(estimator, start, [str(client) for client in clients], seed)
+    run.refuse_conflicts(len(clients))
+    if not run.single and not run.takes_gaps and has_nan(X):
+        raise ValueError("X contains NaN. Start the pipeline with FederatedImputer.")
+    n_workers = min(effective_n_jobs(n_jobs), len(clients))
+    _require_memory(run, X, Y, [len(rows) for rows in clients.values()], n_workers)
+    hosts = deal(run.fresh(), X, Y, clients)
+
+    n_folds = len({stage.fold.training for stage in run.stages if not stage.fold.held_out})
+    uploads = len(clients) * X.shape[1] * (min(X.shape[1], 400) + Y.shape[1])
+    uploads *= 5 if run.encrypted else 1  # a masked entry has five words
+    together = 8 * n_folds * (3 * n_stored(X) + uploads) < _SIDE_BY_SIDE
+    with runtime_for(hosts, n_workers) as runtime:
+        result = conduct(run, runtime, together=together)
+    if not run.single and not (run.private or run.encrypted):
+        for client in {each for record in result.history_ for each in record["clients"]}:
+            run.at_client(result, hosts[client])
+    return result
+
+
+def _require_memory(run: Run, X: Matrix, Y: Matrix, sizes: list[int], n_workers: int) -> None:
+    """Refuse a run that cannot fit, before any row is copied.
+
+    It judges each step up to the first selector, after which the width is not known yet.
+    """
+    dealt = len(sizes) > 1
+    held = dealt * (_n_bytes(X) * sparse.issparse(X) + _n_bytes(Y))
+    held += 2 * (_n_bytes(X) + _n_bytes(Y)) * uses_processes(n_workers)
+    firsts = {stage.name: index for index, stage in reversed(list(enumerate(run.stages)))}
+    for index in sorted(firsts.values()):
+        before = [run.stages[j] for j in run.before(index)]
+        narrowed = any(each.local or hasattr(each.estimator, "get_support") for each in before)
+        if narrowed or not run.stages[index].sends:
+            continue
+        method = run.sketch(index) if before else run.method(index)
+        whole = bool(before) or not method.in_blocks  # each step before leaves a copy, too
+        copies = len(before) + (whole and (dealt or X.dtype != "float64"))
+        needed = held + copies * _n_bytes(X) + method.memory(sizes, n_workers, stored_share(X))
+        require_memory(needed, method.memory_advice)
+
+
+def _n_bytes(matrix: Matrix) -> int:
+    return n_stored(matrix) * (12 if sparse.issparse(matrix) else 8)
+
+
+def deal(run: Run, X: Matrix, Y: Matrix, clients: Mapping[Any, Array]) -> dict[Any, Host]:
+    """Give each client its rows, and its fault if it has one."""
+    faults = {str(k): fault for each in run.federations for k, fault in (each.faults or {}).items()}
+    if unknown := faults.keys() - {str(client) for client in clients}:
+        raise ValueError(f"faults names client {min(unknown)}, which holds no rows.")
+    hosts: dict[Any, Host] = {}
+    for client, rows in clients.items():
+        name = str(client)
+        if name in faults:
+            hosts[client] = _FaultyHost(faults[name], name, X[rows].astype(float), Y[rows], run)
+        else:
+            own = (X, Y) if len(clients) == 1 else (subset(X, rows), Y[rows])
+            hosts[client] = Host(name, *own, run)
+    return hosts
+
+
+class _FaultyHost(Host):
+    def __init__(self, fault: Fault, name: str, X: Matrix, Y: Matrix, run: Run) -> None:
+        super().__init__(name, *fault.alter_rows(X, Y, stream(run.seed, "fault", name)), run)
+        self._fault, self._true_rows, self._stage = fault, (X, Y), 0
+
+    def handle(self, packet: Packet) -> Packet:
+        if not self.run.single and packet.header["step"] == "hello":
+            self._fault.before_step("hello", 0)
+        return super().handle(packet)
+
+    def delay(self, packet: Packet) -> float:
+        parts = [packet]
+        if "parts" in packet.header:
+            parts = list(self._bundle(packet).parts.values())
+        return max(self._fault.delay(part.header["round"]) for part in parts)
+
+    def _answer(self, index: int, packet: Packet) -> Packet:
+        self._stage = index
+        try:
+            return super()._answer(index, packet)
+        finally:
+            self._participants.clear()  # a fault decides anew which rows to use
+
+    def _true_inputs(self) -> tuple[Matrix, Matrix]:
+        X, Y = Host(self.name, *self._true_rows, self.run).inputs(self._stage)
+        return as_float64(X), Y
+
+    def _participant(self, *arguments: Any) -> Participant:
+        return _FaultyParticipant(self._fault, self._true_inputs, *arguments)
+
+
+class _FaultyParticipant(Participant):
+    def __init__(
+        self, fault: Fault, true_inputs: Callable[[], tuple[Matrix, Matrix]], *args: Any
+    ) -> None:
+        super().__init__(*args)
+        self._fault, self._true_inputs = fault, true_inputs
+
+    @property
+    def n_rows(self) -> int:
+        return self._fault.alter_row_count(self.X.shape[0])
+
+    def handle(self, packet: Packet) -> Packet:
+        self._fault.before_step(packet.header["step"], packet.header["round"])
+        return super().handle(packet)
+
+    def _update(self, request: Arrays, number: int) -> Arrays:
+        if not self._fault.strikes(number, self.method.plan(request).nature):
+            self.X, self.Y = self._true_inputs()  # a participant answers one packet only
+            return super()._update(request, number)
+        upload = super()._update(request, number)
+        loss = {LOSS: upload.pop(LOSS)} if LOSS in upload else {}
+        return self._fault.alter_upload(upload, self.X.shape[1]) | loss

@@ -1,0 +1,68 @@
+"""What a client gains by taking part: the joint list and model beside those it gets alone.
+
+All of it is computed at the client from results that it holds, and none of it is sent.
+"""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from skfedfs._rows import as_float64
+from skfedfs.federation import ClientError, Fold, Host, Step, simulate, steps_of
+from skfedfs.model_selection._layout import Candidate
+from skfedfs.model_selection.scoring._method import Scoring, metrics_of
+
+#: The folds in which a client judges its own model, if the search left whole clients out.
+_OWN_FOLDS = 5
+
+
+def own_view(client: Host, chosen: Candidate, result: Any) -> pd.DataFrame:
+    """Tabulate the metrics of both models on this client's held-out rows, as means over folds."""
+    run, name = client.run, client.name
+    scoring = Scoring(run.start.n_labels, run.start.multiclass)
+    folds: list[Fold] = []
+    joint = []
+    for index in chosen.scores:
+        if (fold := run.stages[index].fold).size(name, client.X.shape[0]):
+            sums = scoring.sums(*client.inputs(index))
+            joint.append(metrics_of(sums, run.start.multiclass))
+            folds.append(fold)
+    together = {"model": "joint", "columns": result.evidence_.columns, "problem": ""}
+    rows = [together | _means(pd.DataFrame(joint))]
+    try:
+        alone = _alone(client, chosen, result, folds[0].count or _OWN_FOLDS)
+    except (ValueError, ClientError) as error:  # such as a label that never varies here
+        rows.append({"model": "alone", "columns": None, "problem": str(error)})
+    else:
+        scores = alone.scores.drop(columns=["candidate", "fold"])
+        rows.append({"model": "alone", "columns": alone.columns, "problem": ""} | _means(scores))
+    table = pd.DataFrame(rows)
+    table.insert(0, "client", {str(each): each for each in result.clients_.tolist()}[name])
+    return table
+
+
+def _means(scores: pd.DataFrame) -> dict[str, Any]:
+    return scores.mean().to_dict() | {"rows": scores["rows"].sum()}
+
+
+def _alone(client: Host, chosen: Candidate, result: Any, n_folds: int) -> Any:
+    """Validate the chosen pipeline on this client's rows only, in the folds of the joint search."""
+    estimator, start = clone(chosen.estimator), client.run.start
+    for _, step in steps_of(estimator):
+        if isinstance(step, Step):
+            step.set_params(federation=None, verbose=0)  # type: ignore[attr-defined]
+    search = type(result)(estimator, {}, cv=n_folds, references=False)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # they would be taken for warnings about the joint fit
+        return simulate(
+            search,
+            as_float64(client.X),
+            client.Y,
+            {client.name: np.arange(client.X.shape[0])},
+            seed=client.run.seed,
+            multiclass=start.multiclass,
+            feature_names=start.feature_names,
+        ).evidence_

@@ -1,0 +1,1 @@
+"""Scoring held-out rows where they are, through sums."""

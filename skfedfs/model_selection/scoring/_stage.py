@@ -1,0 +1,145 @@
+"""The stage that scores held-out rows, and the scorers that its sums can serve."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+
+from skfedfs import metrics
+from skfedfs._advice import option
+from skfedfs._utils import Matrix, dense
+from skfedfs._validation import check_labels
+from skfedfs.federation import Arrays, Federation, Method, Setting, Step, check_arrays
+from skfedfs.model_selection.scoring._method import Scoring, metrics_of
+from skfedfs.model_selection.scoring._private import PrivateScoring
+
+#: Each metric that sums give, and whether higher (1) or lower (-1) is better.
+SIGNS = {
+    "average_precision": 1,
+    "coverage": -1,
+    "ranking_loss": -1,
+    "hamming_loss": -1,
+    "macro_f1": 1,
+    "micro_f1": 1,
+    "accuracy": 1,
+    "log_loss": -1,
+    "roc_auc": 1,
+}
+_RANKING = ("average_precision", "coverage", "ranking_loss")
+#: scikit-learn's names, where they mean the same.
+_NAMES = {
+    "accuracy": "accuracy",
+    "f1_macro": "macro_f1",
+    "f1_micro": "micro_f1",
+    "neg_log_loss": "log_loss",
+    "roc_auc": "roc_auc",
+    "roc_auc_ovr": "roc_auc",
+}
+
+
+class HeldOutScores(Step, BaseEstimator):
+    """Adds up what the metrics need, over rows that a model has turned into probabilities."""
+
+    _parameter_constraints: dict[str, list[Any]] = {}
+    _takes_unrecorded = True
+    random_state = None
+
+    def __init__(self, federation: Federation | None = None, scoring: Any = None) -> None:
+        self.federation = federation
+        self.scoring = scoring
+
+    def metrics(self, multiclass: bool) -> dict[str, float]:
+        """Return every metric, and the rows behind them. Under privacy those not asked are NaN."""
+        if not self.private:
+            return metrics_of(self.sums_, multiclass)
+        found = {name: float(self.sums_.get(name, [np.nan])[0]) for name in SIGNS}
+        return {"rows": float(self.sums_["n_rows"])} | found
+
+    def noise(self, metric: str) -> float:
+        """Return the deviation of the privacy noise in a metric."""
+        return float(self.sums_[metric][1])
+
+    @property
+    def private(self) -> bool:
+        """Whether the sums are noisy, and so hold no more than the metrics asked for."""
+        return "n_rows" in self.sums_
+
+    def _make_method(self, setting: Setting) -> Method:
+        if setting.mechanism is not None:
+            asked = set(resolve_scoring(self.scoring, setting).values())
+            return PrivateScoring(setting, tuple(sorted(asked)))
+        return Scoring(setting.n_labels, setting.multiclass)
+
+    def _adopt(self, server: Any, setting: Setting) -> None:
+        self.sums_ = server.sums
+
+    def _export(self) -> Arrays:
+        return self.sums_
+
+    def _import(self, arrays: Arrays, setting: Setting) -> None:
+        shapes = self._make_method(setting).plan({}).shapes
+        if setting.mechanism is not None:
+            shapes = {"n_rows": (), **dict.fromkeys(shapes, (2,))}
+        check_arrays(arrays, shapes)
+        self.sums_ = arrays
+
+    def _apply(self, X: Matrix) -> Matrix:
+        return X
+
+
+def score_rows(estimator: Any, X: Any, y: Any, *, metric: str, labels: list[str]) -> float:
+    """Score a fitted classifier on rows at hand, through the same sums. Higher is better.
+
+    A DataFrame whose columns are the `labels` may have them in any order.
+    """
+    chances = estimator.predict_proba(X)
+    if isinstance(y, pd.DataFrame) and sorted(map(str, y.columns)) == sorted(labels):
+        y = y if list(map(str, y.columns)) == labels else y.rename(columns=str)[labels]
+    Y, classes = check_labels(y, unrecorded=True)
+    if classes is not None:
+        Y = classes[dense(Y).argmax(axis=1), None] == estimator.classes_
+    if Y.shape != chances.shape:
+        raise ValueError(f"y has the shape {Y.shape}, but the predictions {chances.shape}.")
+    sums = Scoring(Y.shape[1], classes is not None).sums(chances, Y)
+    return SIGNS[metric] * metrics_of(sums, classes is not None)[metric]
+
+
+def protection_of(federation: Federation | None) -> Federation:
+    """Keep the parts of a federation that protect rows, and drop those that lose precision."""
+    kept = ("privacy", "encryption", "on_client_error", "timeout", "faults")
+    return Federation(**{name: getattr(federation or Federation(), name) for name in kept})
+
+
+def resolve_scoring(scoring: Any, setting: Setting) -> dict[str, str]:
+    """Map each name that ends a key of `cv_results_` to its metric."""
+    if isinstance(scoring, list | tuple | set):
+        if not all(isinstance(name, str) for name in scoring):
+            raise ValueError("A list for scoring holds names. Give scorers in a dict.")
+        scoring = {name: name for name in sorted(scoring)}
+    named = scoring if isinstance(scoring, Mapping) else {"score": scoring}
+    if not named:
+        raise ValueError("scoring is empty.")
+    return {str(name): _metric(scorer, setting) for name, scorer in named.items()}
+
+
+def _metric(scorer: Any, setting: Setting) -> str:
+    if scorer is None:
+        return "accuracy"
+    if scorer == "auto":
+        return "average_precision" if setting.n_labels > 2 else "roc_auc"
+    if isinstance(scorer, str) and scorer in _NAMES:
+        return _NAMES[scorer]
+    for name in SIGNS:
+        if scorer == getattr(metrics, f"{name}_scorer", None):
+            if name in _RANKING and setting.n_labels == 1:
+                raise ValueError(
+                    f"{name} ranks the labels of a row, and there is only one. Use "
+                    f"{option('scoring', 'roc_auc')}."
+                )
+            return name
+    raise ValueError(
+        f"The scoring {scorer!r} cannot be computed from sums. Use a scorer of skfedfs.metrics, "
+        f"such as average_precision_scorer, or one of {', '.join(map(repr, ['auto', *_NAMES]))}."
+    )

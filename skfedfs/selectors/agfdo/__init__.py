@@ -1,0 +1,1 @@
+"""Fed-AGFDO: its estimator, halves and frequency-domain search."""

@@ -1,0 +1,1 @@
+"""Forward selection on sums: its estimator, halves, private route and mathematics."""

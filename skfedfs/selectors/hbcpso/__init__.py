@@ -1,0 +1,1 @@
+"""Fed-MFSDHBCPSO: its estimator, halves and swarm."""

@@ -1,0 +1,1 @@
+"""What the two published selectors share: the manifold objective, and their private route."""

@@ -1,0 +1,251 @@
+"""Pooled quantiles from summed histograms, which do not depend on how the rows are split.
+
+The first round counts each column's values by sign and order of magnitude. Each later one divides
+the *bracket* that holds a wanted order statistic into even bins, and gives the shortest decimal in
+it a bin of its own, so that a typed or repeated value is found exactly. Brackets are ranges of
+*keys*: integers in the order of the floats. Only counts are sent, never a minimum or a maximum.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from skfedfs._rows import blocks
+from skfedfs._utils import Array, Matrix
+from skfedfs.federation import Arrays, ClientHalf, Method, Plan, Total, check_arrays
+from skfedfs.summaries._chaining import Summary
+
+_BINS = 256
+
+
+def _keys(values: Array) -> Array:
+    bits = np.abs(np.asarray(values, dtype=np.float64)).view(np.int64)
+    sign = np.asarray(values, dtype=np.float64).view(np.int64) >> 63
+    return (bits ^ sign) - sign
+
+
+def _values(keys: Array) -> Array:
+    return np.sign(keys) * np.abs(keys).view(np.float64)
+
+
+_POWERS = _keys(np.r_[2.0 ** np.arange(-16, 33), 2.0**64, np.finfo(np.float64).max])
+#: Zero and one have bins of their own. No bin holds both signs.
+_FIRST_EDGES = np.unique(np.r_[-_POWERS, 0, 1, _keys(np.ones(1)) + 1, _POWERS, _POWERS[-1] + 1])
+#: The first bin of a key, by its sign and exponent. Zero and one are in the bin before.
+_FIRST_BINS = np.searchsorted(_FIRST_EDGES, (np.arange(-2048, 2048) << 52) + 1, side="right") - 1
+
+
+def _shortest(low: Array, high: Array) -> Array:
+    """Return the key of the number with the fewest digits in each bracket."""
+    shape, start, best = low.shape, _values(low).ravel(), low.flatten()
+    at, low, high = np.arange(len(best)), low.ravel(), high.ravel()
+    with np.errstate(all="ignore"):
+        leading = np.floor(np.log10(np.abs(start)))
+        for digits in range(-1, 15):
+            places = digits - leading[at]
+            unit, found = 10.0 ** np.abs(places), np.zeros(len(at), dtype=bool)
+            whole = np.floor(np.where(places > 0, start[at] * unit, start[at] / unit))
+            whole = np.array([whole, whole + 1])
+            for guess in _keys(np.nan_to_num(np.where(places > 0, whole / unit, whole * unit))):
+                inside = (low[at] <= guess) & (guess < high[at])
+                best[at[inside]], found = guess[inside], found | inside
+            if not len(at := at[~found & np.isfinite(places)]):
+                break
+    return best.reshape(shape)
+
+
+def _edges(brackets: Array, n_bins: int) -> Array:
+    """Return the edges of the bins of brackets, which are rows of a column and two keys."""
+    low, high = brackets[:, 1:2], brackets[:, 2:3]
+    even = low + np.minimum(((high - low - 1) // n_bins + 1) * np.arange(n_bins + 1), high - low)
+    guess = _shortest(low, high)
+    return np.sort(np.hstack([even, guess, guess + 1]), axis=1)
+
+
+@dataclass
+class Quantiles(Method, ClientHalf):
+    """Finds the quantiles at `levels`, as NumPy interpolates them. NaN is left out.
+
+    The `result` has a row for each level, and then one of each column's count.
+    """
+
+    n_features: int
+    levels: tuple[float, ...]
+
+    exact = in_blocks = True
+    memory_advice = "Use fewer columns."
+    #: A quantile is off by at most this share of its column's interquartile range, or else by at
+    #: most that share of the rows.
+    tolerance, rank_tolerance = 1e-4, 0.0
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of the result."""
+        return len(self.levels) + 1, self.n_features
+
+    def n_bins(self, brackets: Array) -> int:
+        """Return into how many even bins to divide each of these brackets."""
+        return _BINS
+
+    def client(self) -> ClientHalf:
+        return self
+
+    def server(self, sizes: list[int], rng: np.random.Generator) -> Summary:
+        return _Search(self)
+
+    def plan(self, request: Arrays) -> Plan:
+        shape = self.n_features, len(_FIRST_EDGES) - 1
+        if request:
+            count = np.size(request.get("brackets", ())) // 3
+            check_arrays(request, {"brackets": (count, 3)}, np.int64)
+            column, low, high = request["brackets"].T
+            inside = (_FIRST_EDGES[0] <= low) & (low < high) & (high <= _FIRST_EDGES[-1])
+            valid = inside & ((low > 0) | (high <= 0)) & (column >= 0) & (column < self.n_features)
+            if not (valid.all() and 0 < count <= (2 * len(self.levels) + 2) * self.n_features):
+                raise ValueError("The request's 'brackets' are not ranges of columns.")
+            shape = count, self.n_bins(request["brackets"]) + 2
+        return Plan({"bins": shape}, averaged=False, nature="statistic", counts=("bins",))
+
+    def memory(self, sizes: list[int], n_workers: int, density: float | None) -> float:
+        per_column = len(_FIRST_EDGES) + (len(self.levels) + 2) * _BINS * (density or 1)
+        return 8 * self.n_features * per_column * (4 + 3 * n_workers)
+
+    def update(
+        self, X: Matrix, Y: Matrix, state: Arrays, request: Arrays, rng: np.random.Generator
+    ) -> Arrays:
+        if not request:
+            return {"bins": sum(_magnitudes(block) for (block,) in blocks(X))}  # type: ignore[dict-item]
+        brackets = request["brackets"]
+        edges = _values(_edges(brackets, self.n_bins(brackets)))
+        below = np.zeros(edges.shape)
+        starts = np.flatnonzero(np.diff(brackets[:, 0], prepend=-1, append=-1)).tolist()
+        for (block,) in blocks(X):
+            columns = _sorted_columns(block, brackets[starts[:-1], 0])
+            for values, start, end in zip(columns, starts[:-1], starts[1:], strict=True):
+                below[start:end] += values.searchsorted(edges[start:end])
+        return {"bins": np.diff(below, axis=1)}
+
+    def summarise(self, values: Array, weights: Array, inside: Array, counts: Array) -> Array:
+        """Make the result from the order statistics on either side of each level."""
+        return np.vstack([values[0] + weights * (values[1] - values[0]), counts])
+
+
+class Knots(Quantiles):
+    """Finds where the hinges of curves bend: at each column's pooled thirds.
+
+    The `result` holds the two knots of each column, and then 1 for each that can be used and 0
+    for one whose hinge would be constant, linear, or a copy of the first.
+    """
+
+    def __init__(self, n_features: int) -> None:
+        super().__init__(n_features, (1 / 3, 2 / 3))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return 2, 2, self.n_features
+
+    def summarise(self, values: Array, weights: Array, inside: Array, counts: Array) -> Array:
+        knots, usable = values[0], inside[0].copy()
+        usable[1] &= knots[1] > knots[0]
+        return np.array([knots, usable], dtype=np.float64)
+
+
+class RoughKnots(Knots):
+    """Finds knots near the thirds, for a search that would otherwise cost less than its knots."""
+
+    tolerance, rank_tolerance = 0.05, 0.02
+
+    def n_bins(self, brackets: Array) -> int:
+        # Most columns need two coarse rounds at most. Those with ties go on, and then need many.
+        return 32 if (brackets[:, 2] - brackets[:, 1]).max() > 2**44 else _BINS
+
+
+def _sorted_columns(block: Matrix, columns: Array) -> Iterable[Array]:
+    """Return the values of each of these columns in order, NaN last. No bracket holds zero."""
+    if sparse.issparse(block):
+        stored = block[:, columns].tocsc()
+        return map(np.sort, np.split(stored.data, stored.indptr[1:-1]))
+    values = np.ascontiguousarray(block.T[columns])
+    values.sort(axis=1)
+    return values
+
+
+def _magnitudes(block: Matrix) -> Array:
+    """Count each column's values in the first bins."""
+    width, n_bins = block.shape[1], len(_FIRST_EDGES) - 1
+    values, columns = (
+        (block.data, block.indices) if sparse.issparse(block) else (block, np.arange(width))
+    )
+    cells = _FIRST_BINS.take((_keys(values) >> 52) + 2048, mode="clip")
+    cells -= (values == 0) | (values == 1)
+    cells += columns.astype(np.int64) * n_bins
+    cells[np.isnan(values)] = width * n_bins
+    counts = np.bincount(cells.ravel(), minlength=width * n_bins + 1)[:-1].reshape(width, n_bins)
+    if sparse.issparse(block):
+        zeros = block.shape[0] - np.bincount(columns, minlength=width)
+        counts[:, np.searchsorted(_FIRST_EDGES, 0)] += zeros
+    return counts
+
+
+class _Search(Summary):
+    """Narrows a bracket for each wanted rank. The last two, the quartiles, only give a scale."""
+
+    def __init__(self, method: Quantiles) -> None:
+        self._method = method
+        self._asked: Arrays = {}
+
+    def request(self) -> Arrays | None:
+        return None if self.has_result else self._asked
+
+    def receive(self, total: Total) -> None:
+        bins = np.rint(total.arrays["bins"]).astype(np.int64)
+        self.n_rows = total.n_rows
+        if (bins < 0).any():
+            raise ValueError("A histogram has a negative count. A client has sent wrong sums.")
+        if self._asked:
+            edges = _edges(self._asked["brackets"], self._method.n_bins(self._asked["brackets"]))
+        else:
+            edges = np.broadcast_to(_FIRST_EDGES, (len(bins), len(_FIRST_EDGES)))
+            self._start(bins.sum(axis=1))
+        ranks, below, at = self._ranks[self._open], self._below[self._open], self._histogram
+        running = np.cumsum(np.pad(bins, ((0, 0), (1, 0))), axis=1)
+        place = (running[at, 1:-1] <= (ranks - below)[:, None]).sum(axis=1)
+        self._low[self._open], self._high[self._open] = edges[at, place], edges[at, place + 1]
+        self._below[self._open] = below + running[at, place]
+        self._within[self._open] = bins[at, place]
+        self._ask()
+
+    def _start(self, counts: Array) -> None:
+        last = np.maximum(counts - 1, 0)
+        places = np.outer(self._method.levels, last)
+        quartiles = [np.ceil(last / 4), np.floor(3 * last / 4)]
+        self._counts, self._weights = counts, places % 1
+        self._ranks = np.vstack([np.floor(places), np.ceil(places), *quartiles]).astype(np.int64)
+        self._low, self._below, self._within = np.zeros((3, *self._ranks.shape), dtype=np.int64)
+        self._high = self._low + 1
+        self._open = np.broadcast_to(counts > 0, self._ranks.shape)
+        self._histogram = self._open.nonzero()[1]
+
+    def _ask(self) -> None:
+        low, top = _values(self._low), _values(self._high - 1)
+        scale = np.maximum(low[-1] / 2 - top[-2] / 2, 0)  # at most half the interquartile range
+        self._open = top - low > 2 * self._method.tolerance * scale
+        self._open &= self._within > self._method.rank_tolerance * self._counts
+        self._open[-2:] &= self._open[:-2].any(axis=0) & ((top - low)[-2:] > 2 * scale)
+        if self._open.any():
+            wanted = [self._open.nonzero()[1], self._low[self._open], self._high[self._open]]
+            order = np.lexsort(wanted[::-1])  # several times faster than np.unique on rows
+            brackets = np.column_stack(wanted)[order]
+            new = np.r_[True, (brackets[1:] != brackets[:-1]).any(axis=1)]
+            self._asked, self._histogram = {"brackets": brackets[new]}, np.empty_like(order)
+            self._histogram[order] = np.cumsum(new) - 1
+            return
+        shape = 2, -1, self._method.n_features
+        values = _values(_shortest(self._low, self._high))[:-2].reshape(shape)
+        inside = ((self._below > 0) & (self._below + self._within < self._counts))[:-2]
+        self.result = self._method.summarise(
+            values, self._weights, inside.reshape(shape), self._counts
+        )
+        self.has_result = True

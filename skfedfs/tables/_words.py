@@ -1,0 +1,239 @@
+"""Cells as categories, tags or ids."""
+
+import json
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from skfedfs._advice import option
+from skfedfs._utils import Array, Matrix
+from skfedfs.tables._cells import (
+    REQUIRED,
+    SAY_WHAT_IT_MEANS,
+    is_absent,
+    looker,
+    respell,
+    to_number,
+    unwrap,
+)
+from skfedfs.tables._names import clean, in_order, listed, quoted
+from skfedfs.tables._table import Number, Table, to_csr
+
+# Lists as Python, NumPy, JSON, R, PostgreSQL, Julia, Scala, Spark and MATLAB print them.
+_LIST = re.compile(
+    r"(?:np\.)?(?:array|frozenset|set|list|tuple|Index|c|List|Vector|Seq|Set|(?:Wrapped)?Array)"
+    r"\((?:[\[{(](?P<inner>.*)[\]})](?:,\s*dtype=.*)?|(?P<bare>.*))\)"
+    r"|(?:ARRAY|String|Any)?\[(?P<square>.*)\]|\{(?P<curly>.*)\}|\((?P<round>[^()]*|\s*['\"].*)\)"
+    r"|character\(0\)",
+    re.DOTALL,
+)
+_ITEM = re.compile(r"""(?:np\.str_\(|\b[ub])?(?:'([^']*)'|"([^"]*)")\)?|([^,;\s'"][^,]*)""")
+_QUOTED = re.compile(r"""(?:(?:'[^',;|]*'|"[^",;|]*")[,; ]*)+""")
+_FLOAT = re.compile(r"-?[0-9]+\.0")
+_SEPARATORS = ",;|\n"
+
+
+class Words(NamedTuple):
+    """The words in a column: for each distinct cell a tuple of them, or None if it is missing."""
+
+    codes: Array
+    found: list[tuple[str, ...] | None]
+
+    def missing(self) -> Array:
+        """Return the rows whose cell is missing."""
+        return np.flatnonzero(np.array([one is None for one in self.found])[self.codes])
+
+    def distinct(self) -> set[str]:
+        """Return the words that some row has."""
+        return {word for one in self.found for word in one or ()} - {""}
+
+    def replace(self, meant: Mapping[str, str | None]) -> "Words":
+        """Spell each word in another way, or leave it out."""
+        found = [one and tuple(meant.get(word) or "" for word in one) for one in self.found]
+        return Words(self.codes, found)
+
+    def indicators(self, declared: list[str]) -> tuple[Matrix, list[str]]:
+        """Give each word a column, in sorted order, that is 1 in the rows which have it."""
+        sets = [set(one or ()) - {""} for one in self.found]
+        names = in_order([*declared, *self.distinct()])
+        index = {name: at for at, name in enumerate(names)}
+        columns = [index[word] for one in sets for word in one]
+        rows = np.repeat(np.arange(len(sets)), [len(one) for one in sets])
+        return to_csr(np.ones(len(rows)), rows, columns, (len(sets), len(names)))[self.codes], names
+
+
+def read_words(table: Table, column: int) -> Words:
+    """Read a column that holds one category or id in each row."""
+    cells, rule = table.cells(column), table.rules.get(column)
+    declared = {*table.levels.get(column, ()), *(rule.categories if rule else ())} - {""}
+    found: list[tuple[str, ...] | None] = [
+        None if is_absent(word) and word not in declared else (word,)
+        for word in map(unwrap, respell(cells.values, rule))
+    ]
+    return _spelt(table, column, Words(cells.codes, found), as_typed=False)
+
+
+def declared_words(table: Table, column: int, words: Words) -> list[str]:
+    """Return the categories that a column has even if no row holds them."""
+    if (rule := table.rules.get(column)) and rule.categories:
+        return list(rule.categories)
+    used = words.distinct()
+    levels = filter(None, map(unwrap, respell(table.levels.get(column, []), rule)))
+    return [level if level in used else _whole(level) for level in levels]
+
+
+def read_tags(table: Table, column: int, separator: str | None, split: bool = True) -> Words:
+    """Split a column into each row's tags. An empty cell has none.
+
+    Repeated and empty tags are kept, since the lists may turn out to be rows of a label matrix.
+    """
+    cells, rule = table.cells(column), table.rules.get(column)
+    known = set(rule.categories if rule else ())
+    texts = respell(cells.values, rule)
+    lists = [[text] if text.strip() in known else _as_list(text.strip()) for text in texts]
+    separator = (rule and rule.separator) or separator
+    if separator:
+        marks = re.escape(separator)
+    elif known or not split:
+        marks = f"[{_SEPARATORS}]" if known else "(?!)"
+    else:
+        # Where some lists have commas or quotes, [hay fever] is one tag.
+        marked = any(
+            isinstance(one, list) and re.search("[,'\"]", t)
+            for one, t in zip(lists, texts, strict=True)
+        )
+        joined = [one if isinstance(one, str) else "" for one in lists]
+        marks = re.escape(_separator(table, column, joined, marked))
+    found: list[tuple[str, ...] | None] = []
+    for text, tags in zip(texts, lists, strict=True):
+        if isinstance(tags, list):
+            found.append(tuple(map(unwrap, tags)))
+        elif (isinstance(text, Number) or text.strip()) and is_absent(clean(text)):
+            found.append(None)
+        else:
+            found.append(tuple(map(unwrap, re.split(marks, tags))))
+    words = Words(cells.codes, found)
+    if rule and rule.spellings:
+        distinct = list(words.distinct())
+        meant = zip(distinct, respell(distinct, rule), strict=True)
+        words = words.replace({tag: new for tag, new in meant if new != "[]"})
+    return _spelt(table, column, words, as_typed=True)
+
+
+def as_label_matrix(table: Table, column: int, words: Words) -> Array | None:
+    """Read lists such as [0, 1, 0] as one value per label, or return None if they are tags."""
+    lists = [one for one in words.found if one and any(one)]
+    values = {word: to_number(word) for word in {word for one in lists for word in one}}
+    binary = {w for w, v in values.items() if v is not None and (v in (-1, 0, 1) or np.isnan(v))}
+    # Tags may be named 0 and 1 too, but come once in a row, and either in order or not always both.
+    if len(binary) < len(values) or (
+        all(len(set(one)) == len(one) for one in lists)
+        and (len(set(map(len, lists))) > 1 or all(list(one) == sorted(one) for one in lists))
+    ):
+        if any(sum(map(bool, one)) > 1 and binary >= set(one) for one in lists):
+            table.decided.append(
+                f"Some rows decide that {table.names[column]!r} holds tags, and not one 0 or 1 for "
+                "each label. Correct them, or declare the tags in a data dictionary."
+            )
+        return None
+    width = len(lists[0])
+    sizes = np.array([len(one) if one and any(one) else 0 for one in words.found])[words.codes]
+    odd = np.flatnonzero((sizes != width) & (sizes > 0))
+    table.refuse(odd, column, lambda row: f"the list has {sizes[row]} labels, not {width}.")
+    rows = [
+        [values.get(word, np.nan) for word in one] if len(one) == width else [np.nan] * width
+        for one in (one or () for one in words.found)
+    ]
+    return np.array(rows, dtype=np.float64)[words.codes]
+
+
+def _spelt(table: Table, column: int, words: Words, as_typed: bool) -> Words:
+    """Spell the words as the dictionary does, or else as every other file would."""
+    distinct = words.distinct()
+    if table.encoding == "cp1252" and not all(word.isascii() for word in distinct):
+        table.decided.append(
+            "One row that is not UTF-8 decides how all the words are spelt. "
+            f"Give {option('encoding', 'cp1252')}."
+        )
+    if (rule := table.rules.get(column)) and rule.categories:
+        table.refuse(words.missing() if rule.required else (), column, REQUIRED)
+        find = looker({name: name for name in rule.categories})
+        meant = {word: find(word) for word in distinct}
+        shown = listed(rule.categories)
+        strange = [[word for word in one or () if word and not meant[word]] for one in words.found]
+        table.refuse(
+            np.flatnonzero(np.array([bool(one) for one in strange])[words.codes]),
+            column,
+            lambda row: f"{listed(strange[words.codes[row]])} is not among {shown}.",
+            SAY_WHAT_IT_MEANS,
+        )
+        return words.replace(meant)
+    # A column of whole numbers gets 3.0 for 3 if it has gaps. Among codes, 250.0 is not 250.
+    if not (floats := {word for word in distinct if _FLOAT.fullmatch(word)}):
+        return words
+    if not any(as_typed or re.fullmatch("-?[0-9]+", word) for word in distinct - floats):
+        return words.replace({word: _whole(word) for word in distinct})
+    table.decided.append(
+        f"The other values of {table.names[column]!r} decide that {min(floats)} is a code "
+        "and no whole number. Declare the values in a data dictionary."
+    )
+    return words
+
+
+def _whole(word: str) -> str:
+    return word[:-2] if _FLOAT.fullmatch(word) else word
+
+
+def _separator(table: Table, column: int, joined: list[str], marked: bool) -> str:
+    cells = table.cells(column)
+    holders = {mark: [mark in text.strip() for text in joined] for mark in _SEPARATORS}
+    used = sorted((cells.rows(marks)[0], mark) for mark, marks in holders.items() if any(marks))
+    if len(used) > 1:
+        raise table.error(
+            used[1][0],
+            column,
+            f"both {used[0][1]!r} and {used[1][1]!r} appear among the tags. "
+            f"Say which one separates them with {option('tag_separator')}.",
+        )
+    if used and column in table.levels:
+        row, mark = used[0]
+        raise table.error(
+            row,
+            column,
+            f"the category {quoted(cells.at(row))} could be one class or several tags. Give "
+            f"{option('tag_separator', mark)} to split it, or a character that no value has to "
+            "keep it.",
+        )
+    if used or marked or column in table.levels:  # Blanks do not split a declared value.
+        return used[0][1] if used else ","
+    for row in cells.rows([" " in clean(text) for text in joined]):
+        raise table.error(
+            row,
+            column,
+            f"{quoted(cells.at(row))} could be one tag or several. Give "
+            f"{option('tag_separator', ' ')} to split at blanks, or "
+            f"{option('tag_separator', ',')} to keep it whole.",
+        )
+    return ","
+
+
+def _as_list(cell: str) -> list[str] | str:
+    """Read a list as a program prints it, or else return the text that is still to be split."""
+    if _QUOTED.fullmatch(cell):
+        cell = f"[{cell}]"
+    if not (found := _LIST.fullmatch(cell)):
+        return cell
+    if cell[0] == "[":
+        with suppress(ValueError, RecursionError):
+            tags = json.loads(cell, parse_float=str, parse_int=str)  # Numbers stay as typed.
+            return ["" if tag is None else str(tag) for tag in tags]
+    inner = found[found.lastgroup] if found.lastgroup else ""
+    inner = re.sub(r"np\.(?:u?int|float)[0-9]+\(([^)]*)\)", r"\1", inner)
+    if re.fullmatch(r"(?:[-0-9.\s]|True|False|nan)*", inner):
+        return inner.split()
+    if re.search("[,'\"]", inner):
+        return ["".join(parts) for parts in _ITEM.findall(inner)]
+    return cell if found.lastgroup == "round" else inner  # (none) is a tag

@@ -1,0 +1,203 @@
+"""Which rows of a sheet or a CSV file are the header and the data, and which are notes."""
+
+import re
+import warnings
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+
+from skfedfs._advice import option
+from skfedfs._utils import Array, from_text_cell
+from skfedfs.tables._cells import is_value
+from skfedfs.tables._names import clean, loose, quoted
+from skfedfs.tables._options import Departure, Options
+from skfedfs.tables._table import Table, check_size
+
+#: The line on which a row starts, and its cells.
+Record = tuple[int, list[str]]
+
+#: The number of rows that are looked at to find the layout.
+SAMPLE = 100
+_TOTAL = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt):?", re.IGNORECASE)
+#: How a row starts that may sum up others. Only a total is plain enough to be left out.
+SUMMARY = re.compile(rf"{_TOTAL.pattern}|(mean|median|average|mittelwert):?", re.IGNORECASE)
+
+
+class Layout:
+    """The header of a table, found among its first rows, and what it means for the others."""
+
+    def __init__(self, path: Path, sample: list[Record], options: Options) -> None:
+        self.path, self.options = path, options
+        self.decided: list[str] = []
+        #: The number of cells on each line that has too many or too few.
+        self.ragged: dict[int, int] = {}
+        self.summaries: dict[int, tuple[int, str]] = {}
+        if not sample or (options.header and sample[0][0] != options.header):
+            raise ValueError(f"{path} has nothing on line {options.header or 1} to be a header.")
+        if options.header == 0:
+            self.start, self.header = 0, [f"x{j}" for j in range(len(sample[0][1]))]
+        elif found := sample[0] if options.header else find_names(sample, options):
+            self.start, self.header = found
+        else:
+            self.start, self.header = _find_header(path, sample)
+            if any(line < self.start and not cells[0].startswith("#") for line, cells in sample):
+                self.decided.append(
+                    f"The rows below line {self.start} show that it is the header. "
+                    f"Give {option('header', self.start)}."
+                )
+        check_size(path, 0, len(self.header))
+        self.names = [clean(from_text_cell(name)) for name in self.header]
+        self.names[0] = self.names[0].removeprefix("# ")
+        self._has_words = not all(map(is_value, self.header))
+        self._n_unnamed = next(at for at, name in enumerate([*self.names[::-1], "."]) if name)
+
+    def fit(self, line: int, cells: list[str]) -> list[str] | None:
+        """Return a row with one cell for each name, or None if it is no row of data."""
+        width = len(self.names)
+        repeats_header = cells == self.header and self._has_words  # as joined files do
+        if line <= self.start or repeats_header or not filled(cells) or _is_comment(cells, width):
+            return None
+        column, first = _first_filled(cells)
+        if SUMMARY.fullmatch(first):
+            self.summaries[line] = column, first
+        if len(cells) < width - self._n_unnamed or filled(cells[width:]):
+            self.ragged[line] = len(cells)
+            return None
+        return cells if len(cells) == width else (cells + [""] * width)[:width]
+
+    def above_footer(self, lines: Array, cells_on: Callable[[int], list[str]]) -> Array:
+        """Return the lines above any notes and totals at the end, and refuse ragged ones."""
+        rows = sorted([*lines[-SAMPLE:].tolist(), *self.ragged])
+        footer = []
+        while rows:
+            cells = cells_on(rows[-1])
+            first = _first_filled(cells)[1]
+            alone = filled(cells) == 1 and not is_value(first)
+            note = alone and " " in first and (len(self.names) > 2 or rows[-1] in self.ragged)
+            above = (word for line, (_, word) in self.summaries.items() if line < rows[-1])
+            if not (note or (_TOTAL.fullmatch(first) and first not in above)):
+                break
+            footer.append((rows.pop(), first))
+        for line, first in reversed(footer):
+            advice = option("skip_lines", [line])
+            self.decided.append(f"Line {line} is left out as a note or a total. Give {advice}.")
+            warnings.warn(
+                f"{self.path}, line {line}: the row {quoted(first)} is left out as a note or a "
+                f"total. {advice} does that without this warning.",
+                stacklevel=2,
+            )
+        last = rows[-1] if rows else 0
+        for line in (line for line in self.ragged if line <= last):
+            named = len(self.names) - self._n_unnamed
+            problem = f"the row has {self.ragged[line]} cells where the header has {named}."
+            is_check = self.options.departures is not None
+            advice = (
+                f"Correct it, leave it out with {option('skip_lines', ... if is_check else [line])}"
+                f", or check {option('delimiter')} and {option('header')}."
+            )
+            if self.options.departures is None:
+                raise ValueError(f"{self.path}, line {line}: {problem} {advice}")
+            self.options.departures.append(Departure(line, None, problem, advice))
+        self.summaries = {line: one for line, one in self.summaries.items() if line <= last}
+        return lines[lines <= last]
+
+    def finish(self, table: Table) -> Table:
+        """Set aside the columns that are empty or only number the rows."""
+        table.decided, table.summaries = self.decided, self.summaries
+        if table.n_rows and self.options.header == 0:
+            table.aside = table.empty([j for j, c in enumerate(table.preview[0]) if not c.strip()])
+        table.mark_unnamed(f" on line {self.start}")
+        return table
+
+
+def filled(cells: list[str]) -> int:
+    """Count the cells that hold something."""
+    return len(cells) - [*map(str.strip, cells)].count("")
+
+
+def find_names(sample: list[Record], options: Options) -> Record | None:
+    """Find the first full row with the most of the names that the options or dictionary give."""
+    expected = set(map(loose, options.expected_names()))
+    if not (expected and sample):
+        return None
+    usual = _usual_width(sample)
+    rows = [record for record in sample if not _is_comment(record[1], usual)]
+    width = max((filled(cells) for _, cells in rows), default=0)
+
+    def fit(record: Record) -> tuple[int, bool]:
+        names = (cell for cell in record[1] if not (cell[:1].isdigit() and cell[-1:].isdigit()))
+        return len(expected.intersection(map(loose, names))), len(record[1]) == usual
+
+    best = max((row for row in rows if filled(row[1]) > width // 2), key=fit, default=None)
+    return best if best and fit(best)[0] else None
+
+
+def _first_filled(cells: list[str]) -> tuple[int, str]:
+    return next((column, cell.strip()) for column, cell in enumerate(cells) if cell.strip())
+
+
+def _usual_width(sample: list[Record]) -> int:
+    return Counter(len(cells) for _, cells in reversed(sample)).most_common(1)[0][0]
+
+
+def _find_header(path: Path, sample: list[Record]) -> Record:
+    """Pass over titles and notes, and take the fullest row of names above the first values."""
+    usual = _usual_width(sample)
+    width = max(filled(cells) for _, cells in sample if len(cells) <= usual)
+
+    def size(record: Record) -> int:
+        cells = record[1]
+        over_row_index = not cells[0].strip() and filled(cells) == width - 1
+        return min(width, filled(cells) + over_row_index)
+
+    uncommented = [record for record in sample if not _is_comment(record[1], usual)] or sample
+    short = min(width - 1, max(2, width // 2))
+    first = next((at for at, record in enumerate(uncommented) if size(record) > short), 0)
+    records = uncommented[first:]
+    # A title with commas in it is narrower than the names below it, or set off by an empty line.
+    while len(records) > 2 and _are_names(records[1][1]):
+        above, names_below = records[:2]
+        is_set_off = names_below[0] > above[0] + 1 and not any(map(is_value, names_below[1]))
+        if size(names_below) + is_set_off <= size(above) or not _has_number(records[2][1]):
+            break
+        records = records[1:]
+    n_wordy = next((at for at, (_, cells) in enumerate(records) if not _are_names(cells)), None)
+    if n_wordy and n_wordy < 4 and _has_number(records[n_wordy][1]):
+        return max(records[:n_wordy], key=size)
+    if n_wordy != 0:  # In a table of text, a fuller row further down is data.
+        return records[0]
+
+    # Some names look like values: years, words such as "no", or the 0, 1, 2 that pandas writes.
+    line, cells = records[0]
+    below = records[1][1] if len(records) > 1 else []
+    numbers = [cell.strip() for cell in cells if cell.strip() and is_value(cell)]
+    counted = len(numbers) > 2 and numbers == [str(at) for at in range(len(numbers))]
+    if counted or any(
+        not is_value(name) and value.strip() and is_value(value)
+        for name, value in zip(cells, below, strict=False)
+    ):
+        return records[0]
+    raise ValueError(
+        f"{path}, line {line}: this row could be column names or values. Give "
+        f"{option('header', line)} if it holds the names, or {option('header', 0)} if the file "
+        "has none."
+    )
+
+
+def _has_number(cells: list[str]) -> bool:
+    return any(is_value(cell) and re.search("[0-9]", cell) for cell in cells)
+
+
+def _are_names(cells: list[str]) -> bool:
+    """Tell names from values. A lone y or t is more often a name than a boolean."""
+    return all(re.fullmatch("[A-Za-z]?", cell.strip()) or not is_value(cell) for cell in cells)
+
+
+def _is_comment(cells: list[str], width: int) -> bool:
+    """Tell a comment from a row that starts with #N/A or an id such as #12."""
+    first = cells[0]
+    if first.startswith("```") and len(cells) == 1:  # copied with its Markdown fence
+        return True
+    if not first.startswith("#") or (len(cells) > 1 and (is_value(first) or first[1:].isdigit())):
+        return False
+    return filled(cells) == 1 < width or (len(cells) != width and first.startswith("# "))

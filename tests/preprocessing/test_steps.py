@@ -1,0 +1,67 @@
+"""The imputer and the scaler equal scikit-learn's on the pooled rows."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.impute import SimpleImputer
+from sklearn.preprocessing import RobustScaler, StandardScaler
+from step_helpers import draw
+
+from skfedfs import FederatedImputer, FederatedScaler
+from skfedfs._utils import dense
+
+every_seed = pytest.mark.parametrize("seed", range(4))
+both_kinds = pytest.mark.parametrize("container", [np.array, sparse.csr_array])
+
+
+@every_seed
+@both_kinds
+@pytest.mark.parametrize("strategy", ["mean", "median"])
+def test_imputer(seed, container, strategy):
+    X, Y, ids = draw(seed, gaps=0.2)
+    X[:, 2] = np.nan_to_num(X[:, 2])
+    expected = SimpleImputer(strategy=strategy, add_indicator=True).fit(X)
+    imputer = FederatedImputer(strategy, add_indicator=True)
+    found = imputer.fit_transform(container(X), Y, ids)
+    assert sparse.issparse(found) == (container is not np.array)
+    assert_allclose(dense(found), expected.transform(X), atol=1e-12 if strategy == "mean" else 2e-3)
+    assert_array_equal(imputer.get_feature_names_out(), expected.get_feature_names_out())
+
+
+def test_a_column_that_nobody_has_is_kept_and_named():
+    with pytest.warns(UserWarning, match=r"\['b'\]"):
+        found = FederatedImputer().fit_transform(pd.DataFrame({"a": [1, 2], "b": np.nan}))
+    assert found.tolist() == [[1, 0], [2, 0]]
+
+
+@every_seed
+@both_kinds
+@pytest.mark.parametrize("robust", [False, True])
+def test_scaler(seed, container, robust):
+    X, _, ids = draw(seed, gaps=0.1)
+    centred = container is np.array
+    expected = RobustScaler(with_centering=centred) if robust else StandardScaler(with_mean=centred)
+    scaler = FederatedScaler(robust)
+    found = scaler.fit_transform(container(X), client_ids=ids)
+    assert sparse.issparse(found) != centred
+    room = 3e-4 if robust else 1e-10
+    assert_allclose(dense(found), expected.fit_transform(X), rtol=room, atol=room)
+    assert_allclose(dense(scaler.inverse_transform(found)), X, atol=1e-12)
+
+
+def test_clip_and_bounds():
+    X = np.array([[-5.0, 1], [0, 2], [2, 3], [99, 4]])
+    scaler = FederatedScaler(bounds=([-2, 0], 4)).fit(X)
+    assert_allclose(scaler.transform(X), StandardScaler().fit_transform(X.clip(-2, 4)))
+    expected = StandardScaler().fit_transform(X).clip(-1, 1)
+    assert_allclose(FederatedScaler(clip=1).fit_transform(X), expected)
+    for bounds, problem in [((0, [1, 2, 3]), "pair"), ((1, [2, 1]), "column 1")]:
+        with pytest.raises(ValueError, match=problem):
+            FederatedScaler(bounds=bounds).fit(X)
+
+
+def test_a_range_of_mere_rounding_is_no_scale():
+    X = np.repeat([[0.3], [0.1 * 3]], 10, axis=0)
+    assert FederatedScaler(robust=True).fit(X).scale_ == RobustScaler().fit(X).scale_ == 1
