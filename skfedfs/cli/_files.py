@@ -8,6 +8,8 @@ from typing import Any
 FILE_OPTIONS = (
     "ignore",
     "categorical",
+    "group_column",
+    "weight_column",
     "missing",
     "tag_separator",
     "delimiter",
@@ -40,6 +42,12 @@ def add_file_arguments(parser: argparse.ArgumentParser, *, allow_nan: bool = Tru
     )
     add("--ignore", type=names, metavar="NAMES", help="columns to leave out, such as ids")
     add("--categorical", type=names, metavar="NAMES", help="columns to encode as 0/1 per value")
+    add(
+        "--group-column",
+        metavar="NAME",
+        help="rows with one id here share a fold; default: a key or an id that repeats",
+    )
+    add("--weight-column", metavar="NAME", help="the column that holds each row's weight")
     rules = ["error", "drop", "zero", "nan"] if allow_nan else ["error", "drop", "zero"]
     add("--missing", choices=rules, help="what a missing value does")
     add(

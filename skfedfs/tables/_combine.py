@@ -167,6 +167,13 @@ def _stack(parts: tuple[Bunch, ...], sparse_target: bool | str) -> Bunch:
         unrecorded=[one for one in bunch.unrecorded if all(one in p.unrecorded for p in parts)],
         site_files=[file for part in parts for file in part.site_files],
     )
+    if bunch.sample_weight is not None:
+        bunch.sample_weight = np.concatenate([part.sample_weight for part in parts])
+    if any(part.groups is not None for part in parts):
+        alone = np.array([f"no id in row {row + 1}" for row in range(X.shape[0])], dtype=object)
+        own = np.split(alone, np.cumsum([part.data.shape[0] for part in parts]))
+        pairs = zip(parts, own, strict=False)
+        bunch.groups = np.concatenate([ids if p.groups is None else p.groups for p, ids in pairs])
     if "client_ids" in bunch:
         ids = np.concatenate([part.client_ids for part in parts])
         whole = all(re.fullmatch("0|-?[1-9][0-9]{0,17}", name) for name in np.unique(ids))

@@ -34,7 +34,7 @@ _FIELD = {
         ["categories", "missingValues", "trueValues", "falseValues", "yesValues"], list
     ),
     "type": {*_NUMERIC, *_UNUSABLE, "boolean", "string", "list", "array", "any"},
-    "role": {"feature", "label", "client", "ignore"},
+    "role": {"feature", "label", "client", "group", "ignore"},
     "constraints": dict,
     "decimalChar": {".", ","},
     "yesAbove": NUMBER,
@@ -145,7 +145,9 @@ def with_dictionary(options: Options) -> tuple[Options, list[str] | None]:
             f"and use {option('labels')} only to choose among its labels by name."
         )
     unwanted = covered(options.ignore, [rule.name for rule in agreed._rules]) | {
-        options.client_column
+        options.client_column,
+        options.group_column,
+        options.weight_column,
     }
     features, labels = (
         [rule for rule in agreed._with_role(role) if rule.name not in unwanted]
@@ -233,8 +235,8 @@ def _rule(field: Any, schema: dict[str, Any], source: str, at: int) -> Rule:
     role = field.get("role", "ignore" if kind in _UNUSABLE or is_key else "feature")
     codes = as_cells(field.get("missingValues", schema.get("missingValues", ())), where)
     spellings: dict[str, str] = {code: Number("") for code in codes if code}
-    if role == "ignore":
-        return Rule(name, role)
+    if role in ("ignore", "group"):
+        return Rule(name, "key" if is_key and role == "ignore" else role)
 
     values = field.get("categories", () if kind in _NUMERIC else limits.get("enum", ()))
     categories = tuple(in_order(as_cells(values, where)))

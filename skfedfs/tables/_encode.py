@@ -53,6 +53,7 @@ class Encoder:
             ids = read_words(table, client)
             self.gaps.settle(ids.missing(), client, "client")
             bunch.client_ids = np.array([one[0] if one else "" for one in ids.found])[ids.codes]
+        bunch.update(groups=self._groups(), sample_weight=self._weights(decimal))
         self._warn_of_summary({*self.roles.features, *self.roles.labels, client})
         keep = self.gaps.cause < 0
         if not keep.all():
@@ -64,6 +65,23 @@ class Encoder:
             decided_by_rows=list(dict.fromkeys(table.decided)),
         )
         return bunch
+
+    def _groups(self) -> Array | None:
+        for column in items(self.roles.group) or self.roles.ids:
+            words = read_words(self.table, column)
+            ids = np.array([one and one[0] for one in words.found], dtype=object)[words.codes]
+            ids[words.missing()] = [f"no id in row {row + 1}" for row in words.missing()]
+            if column == self.roles.group or 2 < len(set(ids)) < len(ids):
+                return ids
+        return None
+
+    def _weights(self, decimal: str) -> Array | None:
+        if (column := self.roles.weight) is None:
+            return None
+        weights = read_numbers(self.table, column, decimal, label=False)
+        wrong = np.flatnonzero(~(weights >= 0))
+        self.table.refuse(wrong, column, "a weight must be a number of 0 or more.")
+        return weights
 
     def _numbers(self, X: Matrix, decimal: str) -> Matrix:
         table, values, columns = self.table, stored(X), np.array(self.plain, dtype=np.intp)
@@ -137,8 +155,8 @@ class Encoder:
                 f"mostly for the gaps in {self.gaps.main_cause(ids == name)!r}.",
                 stacklevel=2,
             )
-        for key in bunch.keys() & {"data", "target", "client_ids"}:
-            bunch[key] = bunch[key][np.flatnonzero(keep)]
+        for key in bunch.keys() & {"data", "target", "client_ids", "groups", "sample_weight"}:
+            bunch[key] = None if bunch[key] is None else bunch[key][np.flatnonzero(keep)]
 
     def _warn_of_summary(self, used: set[int | None]) -> None:
         """Point out a row such as a subtotal, if the cell that gives it away is not read."""

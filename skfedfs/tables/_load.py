@@ -26,6 +26,8 @@ _CONSTRAINTS = {
     "ignore": _NAMES,
     "categorical": _NAMES,
     "client_column": [str, None],
+    "group_column": [str, None],
+    "weight_column": [str, None],
     "missing": [StrOptions({"error", "drop", "zero", "nan"})],
     "tag_separator": [str, None],
     "delimiter": [str, None],
@@ -53,6 +55,8 @@ def load_file(
     ignore: Any = None,
     categorical: Any = None,
     client_column: str | None = None,
+    group_column: str | None = None,
+    weight_column: str | None = None,
     missing: str = "error",
     tag_separator: str | None = None,
     delimiter: str | None = None,
@@ -98,6 +102,11 @@ def load_file(
         ``column=value``. Columns of words that the file declares as nominal always are.
     client_column : str, default=None
         The column that gives `client_ids`. It is not a feature.
+    group_column : str, default=None
+        The column that gives `groups`, such as a patient's id. None takes the dictionary's field
+        with the role ``group``, or else a key or an ignored id that repeats.
+    weight_column : str, default=None
+        The column that gives `sample_weight`. It is not a feature.
     missing : {"error", "drop", "zero", "nan"}, default="error"
         What a missing value does: raise an error, drop its row, count as 0, or stay NaN for an
         imputer. A label stays NaN only if it is in `unrecorded`, and a missing client can only be
@@ -149,6 +158,10 @@ def load_file(
             The names of the columns of `data` and `target`.
         client_ids : ndarray of shape (n_samples,)
             Only with `client_column`: integers if every id is one, otherwise strings.
+        groups : ndarray of shape (n_samples,), or None
+            An id for each row, as a string. Rows with one id belong in one fold.
+        sample_weight : ndarray of shape (n_samples,), or None
+            The weight of each row.
         categories, label_categories : dict of str to list of str
             The values of each column that became one feature, or one label, for each.
         feature_groups : ndarray of shape (n_features,)

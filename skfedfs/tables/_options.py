@@ -62,6 +62,8 @@ class Options:
     ignore: Any = None
     categorical: Any = None
     client_column: str | None = None
+    group_column: str | None = None
+    weight_column: str | None = None
     missing: str = "error"
     tag_separator: str | None = None
     delimiter: str | None = None

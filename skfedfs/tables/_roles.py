@@ -1,6 +1,7 @@
 """Deciding which columns of a table are features, labels and client ids."""
 
 import os
+import re
 from collections import Counter
 from dataclasses import dataclass, replace
 from numbers import Integral
@@ -14,6 +15,9 @@ from skfedfs.tables._options import Departure, Options, Rule, items
 from skfedfs.tables._table import Number, Table
 from skfedfs.tables.formats._arff import read_label_names
 
+_ID = re.compile(r"(?i:(.*[ _.-])?id|.*pid)|.*[a-z]I[dD]")
+_PLACE = re.compile("site|hospital|cent(er|re)|ward|clinic", re.IGNORECASE)
+
 
 @dataclass
 class Roles:
@@ -26,6 +30,10 @@ class Roles:
     #: Whether `labels` is one column of tags.
     tags: bool
     client: int | None
+    group: int | None
+    weight: int | None
+    #: The ids and keys that are not read. One that repeats is the group.
+    ids: list[int]
 
 
 def assign_roles(table: Table, options: Options) -> Roles:
@@ -34,12 +42,14 @@ def assign_roles(table: Table, options: Options) -> Roles:
     # Every column of that name goes, if the header repeats it.
     unwanted = covered(options.ignore, table.names)
     ignored = {at for at, name in enumerate(table.names) if name in unwanted}
-    client = None
-    if options.client_column is not None:
-        if (client := match([options.client_column], table.names)[0]) is None:
-            wanted = [options.client_column]
-            raise ValueError(lacks(table.path, "client column", wanted, table.names))
-        ignored.add(client)
+    declared = [rule.name for rule in options.rules.values() if rule.role == "group"]
+    client = _one(table, "client", options.client_column)
+    group = weight = None
+    if options.labels is not False:  # New rows need neither.
+        group = _one(table, "group", options.group_column or next(iter(declared), None))
+        weight = _one(table, "weight", options.weight_column)
+    apart = covered([*items(options.group_column), *items(options.weight_column)], table.names)
+    ignored.update(j for j, name in enumerate(table.names) if name in apart or j == client)
     labels, tags = _labels(table, options.labels, ignored, options)
     categorical = {
         column for column, levels in table.levels.items() if level_values(levels) is None
@@ -67,7 +77,19 @@ def assign_roles(table: Table, options: Options) -> Roles:
     used = [j for j in features + labels if j not in never] + items(client)
     usable = set(used) - never - _check_usable(table, used)
     features, labels = ([j for j in columns if j in usable] for columns in (features, labels))
-    return Roles(features, categorical, labels, tags and bool(labels), client)
+    keys = {column for column, rule in table.rules.items() if rule.role == "key"}
+    unread = set(range(len(table.names))) - {*used, weight} - table.faults.keys()
+    ids = [j for j in sorted(unread) if j in keys or _ID.fullmatch(table.names[j])]
+    ids = [j for j in ids if not _PLACE.search(table.names[j]) and options.labels is not False]
+    return Roles(features, categorical, labels, tags and bool(labels), client, group, weight, ids)
+
+
+def _one(table: Table, role: str, name: str | None) -> int | None:
+    if name is None:
+        return None
+    if (column := match([name], table.names)[0]) is None:
+        raise ValueError(lacks(table.path, f"{role} column", [name], table.names))
+    return column
 
 
 def _attach_rules(table: Table, options: Options) -> None:
