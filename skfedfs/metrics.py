@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from skfedfs._metric_table import METRICS
 from skfedfs._utils import Array, dense
 from skfedfs._validation import check_labels
 
@@ -278,8 +279,14 @@ class _Scorer:
     """
 
     metric: Callable[[Any, Any], float]
-    ranks: bool
-    sign: int
+
+    @property
+    def ranks(self) -> bool:
+        return METRICS[self.metric.__name__].ranks
+
+    @property
+    def sign(self) -> int:
+        return METRICS[self.metric.__name__].sign
 
     def __call__(self, estimator: Any, X: Any, y: Any) -> float:
         return self.sign * self.metric(*_respond(estimator, X, y, ranks=self.ranks))
@@ -327,35 +334,25 @@ def _label_scores(estimator: Any, X: Any) -> Array:
 
 
 #: Scorer for :func:`average_precision`.
-average_precision_scorer = _Scorer(average_precision, ranks=True, sign=1)
+average_precision_scorer = _Scorer(average_precision)
 #: Scorer for :func:`coverage`, negated.
-coverage_scorer = _Scorer(coverage, ranks=True, sign=-1)
+coverage_scorer = _Scorer(coverage)
 #: Scorer for :func:`ranking_loss`, negated.
-ranking_loss_scorer = _Scorer(ranking_loss, ranks=True, sign=-1)
+ranking_loss_scorer = _Scorer(ranking_loss)
 #: Scorer for :func:`one_error`, negated.
-one_error_scorer = _Scorer(one_error, ranks=True, sign=-1)
+one_error_scorer = _Scorer(one_error)
 #: Scorer for :func:`hamming_loss`, negated.
-hamming_loss_scorer = _Scorer(hamming_loss, ranks=False, sign=-1)
+hamming_loss_scorer = _Scorer(hamming_loss)
 #: Scorer for :func:`macro_f1`.
-macro_f1_scorer = _Scorer(macro_f1, ranks=False, sign=1)
+macro_f1_scorer = _Scorer(macro_f1)
 #: Scorer for :func:`micro_f1`.
-micro_f1_scorer = _Scorer(micro_f1, ranks=False, sign=1)
+micro_f1_scorer = _Scorer(micro_f1)
 
-_SCORERS = {
+#: The scorers above, by the names of their metrics.
+SCORERS = {
     scorer.metric.__name__: scorer
     for scorer in (
-        average_precision_scorer,
-        coverage_scorer,
-        ranking_loss_scorer,
-        hamming_loss_scorer,
-        macro_f1_scorer,
-        micro_f1_scorer,
+        *(average_precision_scorer, coverage_scorer, ranking_loss_scorer, one_error_scorer),
+        *(hamming_loss_scorer, macro_f1_scorer, micro_f1_scorer),
     )
 }
-
-
-def _title(name: str) -> str:
-    """Spell a metric's name for a heading or an axis. One with capitals is spelt already."""
-    if not name.islower():
-        return name
-    return name.replace("_", " ").capitalize().replace("f1", "F1").replace("Roc auc", "ROC AUC")

@@ -10,6 +10,7 @@ from typing import Any
 
 from skfedfs import _registry
 from skfedfs._advice import wording
+from skfedfs._metric_table import USUAL
 from skfedfs.cli import _files
 from skfedfs.cli._options import as_flag
 
@@ -39,7 +40,6 @@ _CLASSIFIERS = (
     "classifier_chain",
     "label_powerset",
 )
-_METRICS = ("average_precision", "coverage", "ranking_loss", "hamming_loss", "macro_f1", "micro_f1")
 
 
 def register(subparsers: Any) -> None:
@@ -79,9 +79,9 @@ def register(subparsers: Any) -> None:
     )
     add(
         "--metric",
-        default=_METRICS[0],
+        default=USUAL[0],
         metavar="NAME",
-        help=f"the one to print: {', '.join(_METRICS)}, which are always computed, or one_error, "
+        help=f"the one to print: {', '.join(USUAL)}, which are always computed, or one_error, "
         "or a scorer of scikit-learn",
     )
     add("-o", "--output", metavar="FOLDER", help="write CSV, LaTeX, HTML and a checkpoint here")
@@ -129,7 +129,7 @@ def _run(args: argparse.Namespace) -> None:
         args.k,
         classifier=classifier,
         preprocess=steps if args.impute or args.scale or args.min_max else None,
-        metrics=[*_METRICS, args.metric],
+        metrics=[*USUAL, args.metric],
         partition=args.partition,
         n_clients=args.clients,
         alpha=args.alpha,

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from skfedfs import _registry
+from skfedfs._metric_table import METRICS, USUAL
 from skfedfs._utils import Array
 from skfedfs.classifiers import FederatedLogisticRegression
 from skfedfs.cli import _files
@@ -21,14 +22,6 @@ from skfedfs.preprocessing import FederatedImputer, FederatedScaler
 from skfedfs.tables import load_file
 
 _TITLES = {"agfdo": "Fed-AGFDO", "hbcpso": "Fed-HBCPSO", "forward": "forward selection"}
-_METRICS = {
-    "average_precision": "AP",
-    "coverage": "coverage",
-    "ranking_loss": "rank loss",
-    "hamming_loss": "Hamming",
-    "macro_f1": "macro F1",
-    "micro_f1": "micro F1",
-}
 _N_CLIENTS = 5
 _RANDOM_DRAWS = 5
 
@@ -70,6 +63,7 @@ def showcase(args: argparse.Namespace) -> None:
     )
 
     table = pd.DataFrame(rows).T.astype({"columns": "Int64"})
+    table = table.rename(columns={"average precision": "AP"})
     print(table.to_string(float_format="{:.3f}".format, na_rep=""))
     print(
         "\nNo row was pooled in any step. A client alone uses forward selection."
@@ -103,7 +97,7 @@ def _measure(split: Split) -> dict[str, float]:
     model = FederatedLogisticRegression(n_jobs=-1)
     chances = model.fit(split.X_train, split.Y_train, split.client_ids).predict_proba(split.X_test)
     found = metrics_of(Scoring(chances.shape[1], False).sums(chances, split.Y_test), False)
-    return {"columns": split.X_test.shape[1]} | {_METRICS[name]: found[name] for name in _METRICS}
+    return {"columns": split.X_test.shape[1]} | {METRICS[name].title: found[name] for name in USUAL}
 
 
 def _mean(rows: list[dict[str, float]]) -> dict[str, float]:

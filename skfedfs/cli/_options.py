@@ -11,6 +11,7 @@ from typing import Any
 
 from skfedfs import _registry
 from skfedfs._advice import keyword
+from skfedfs._metric_table import SUMMED
 from skfedfs.cli._files import FILE_OPTIONS, names
 
 SELECTORS = _registry.names("selector")
@@ -22,10 +23,6 @@ _SAME_NAME = (
 _FLAGS = {name: f"--{name.replace('_', '-')}" for name in _SAME_NAME}
 _FLAGS |= {"n_features_to_select": "-k", "random_state": "--seed", "site": "--site-file"}
 _REFUSED = re.compile(rf"The '({'|'.join(_FLAGS)})' parameter of \w+")
-_SCORES = (
-    *("average_precision", "coverage", "ranking_loss", "hamming_loss", "macro_f1", "micro_f1"),
-    *("roc_auc", "log_loss", "accuracy"),
-)
 
 
 def as_flag(name: str, value: Any) -> str:
@@ -92,9 +89,9 @@ def add_study_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add(
         "--scoring",
-        choices=_SCORES,
+        choices=SUMMED,
         metavar="METRIC",
-        help=f"what chooses the best: {', '.join(_SCORES)}; default: the first, or roc_auc for "
+        help=f"what chooses the best: {', '.join(SUMMED)}; default: the first, or roc_auc for "
         "one or two labels",
     )
     add(

@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
+from skfedfs._metric_table import METRICS
 from skfedfs.cli._output import note, printable
 from skfedfs.io import steps_in
-
-_TITLES = {"roc_auc": "ROC AUC", "macro_f1": "macro F1", "micro_f1": "micro F1"}
 
 
 def show(result: Any) -> None:
@@ -53,7 +52,7 @@ def _print_model(result: Any, model: Any) -> None:
 
 def _print_evidence(search: Any) -> None:
     evidence, metric = search.evidence_, search.evidence_.metric
-    title = _TITLES.get(metric, metric.replace("_", " "))
+    title = METRICS[metric].title
     held = f"{search.n_splits_} folds" if search.n_splits_ > 1 else "one fold"
     held = "each site left out in turn" if search.cv == "clients" else held
     print(f"\n   k  {title} on held-out rows ± standard error ({held})")

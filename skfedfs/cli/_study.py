@@ -6,9 +6,11 @@ from typing import Any
 from sklearn.base import is_classifier
 from sklearn.pipeline import Pipeline
 
-from skfedfs import _registry, metrics
+from skfedfs import _registry
 from skfedfs import federation as parts
+from skfedfs._metric_table import METRICS
 from skfedfs.cli._files import names
+from skfedfs.metrics import SCORERS
 from skfedfs.model_selection import FederatedGridSearchCV
 from skfedfs.preprocessing import FederatedImputer, FederatedScaler
 
@@ -152,8 +154,7 @@ def _offered(estimator: Any, **values: Any) -> dict[str, Any]:
 
 
 def _scoring(name: str | None) -> Any:
-    spelt = {None: "auto", "log_loss": "neg_log_loss"}
-    return getattr(metrics, f"{name}_scorer", spelt.get(name, name))
+    return "auto" if name is None else SCORERS.get(name) or METRICS[name].sklearn[0]
 
 
 def _federation(args: argparse.Namespace) -> parts.Federation:

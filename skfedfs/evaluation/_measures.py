@@ -9,15 +9,15 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import get_scorer, get_scorer_names
 from sklearn.utils.metaestimators import available_if
 
+from skfedfs._metric_table import USUAL
 from skfedfs._utils import Array, Matrix
 from skfedfs.classifiers import label_numbers
-from skfedfs.metrics import _SCORERS, _Scorer, one_error_scorer
+from skfedfs.metrics import SCORERS, _Scorer
 
 #: Names, each with its scorer.
 Metrics = dict[str, Any]
 
-DEFAULT_METRICS: Metrics = dict(_SCORERS)
-OUR_METRICS: Metrics = DEFAULT_METRICS | {"one_error": one_error_scorer}
+DEFAULT_METRICS: Metrics = {name: SCORERS[name] for name in USUAL}
 COSTS = ("fit_seconds", "bytes_up")
 _TAKEN = ("dataset", "selector", "seed", "fold", "k", "reconstruction", *COSTS)
 
@@ -85,12 +85,12 @@ class Answers(ClassifierMixin, BaseEstimator):
 
 def _scorer(name: str, given: Any) -> Any:
     if isinstance(given, str):
-        if given not in (*OUR_METRICS, *get_scorer_names()):
+        if given not in (*SCORERS, *get_scorer_names()):
             raise ValueError(
-                f"There is no metric {given!r}. Choose from {', '.join(OUR_METRICS)}, or name "
+                f"There is no metric {given!r}. Choose from {', '.join(SCORERS)}, or name "
                 "one of scikit-learn's scorers."
             )
-        return OUR_METRICS.get(given) or get_scorer(given)
+        return SCORERS.get(given) or get_scorer(given)
     try:
         inspect.signature(given).bind("estimator", "X", "y")
     except TypeError:

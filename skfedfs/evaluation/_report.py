@@ -7,9 +7,9 @@ from typing import Any
 
 import pandas as pd
 
+from skfedfs._metric_table import heading
 from skfedfs.evaluation._formats import Best, Section
 from skfedfs.evaluation._measures import COSTS
-from skfedfs.metrics import _title
 from skfedfs.plotting import CriticalDifferenceDisplay, MetricCurveDisplay
 
 MARK = "†"
@@ -61,7 +61,7 @@ def metric_section(comparison: Any, metric: str, k: Any, reference: str | None =
                 f"W/T/L counts the data sets on which {reference} wins, ties and loses, and p is "
                 "from Wilcoxon's test over them, with Holm's correction."
             )
-    title = f"{_title(metric)}, {_at(k)} ({'higher' if higher else 'lower'} is better)"
+    title = f"{heading(metric)}, {_at(k)} ({'higher' if higher else 'lower'} is better)"
     return _section(title, means.columns, columns, notes)
 
 
@@ -80,7 +80,7 @@ def overview_section(comparison: Any, k: Any) -> Section:
     metrics = comparison.metrics
     means = {name: comparison.means(name, k).mean(skipna=False) for name in (*metrics, *COSTS)}
     columns = [
-        _column(_title(name), values, _spec(name), metrics.get(name))
+        _column(heading(name), values, _spec(name), metrics.get(name))
         for name, values in means.items()
         if name in metrics or values.notna().any()
     ]
@@ -119,7 +119,7 @@ def all_sections(comparison: Any, k: Any, reference: str) -> list[Section]:
         if comparison.table[cost].notna().any():
             means = comparison.means(cost).dropna(axis=1, how="all")
             columns = [_column(name, row, _spec(cost), None) for name, row in means.iterrows()]
-            sections.append(_section(f"{_title(cost)}, mean per fit", means.columns, columns, []))
+            sections.append(_section(f"{heading(cost)}, mean per fit", means.columns, columns, []))
     return [*sections, _protocol_section(comparison)]
 
 
@@ -143,7 +143,7 @@ def _paired_sections(comparison: Any, k: Any) -> list[Section]:
         "same rows again and the p-values are not adjusted for their number, so both the "
         "intervals and the p-values are optimistic."
     )
-    title = f"Paired differences, between {leader} and the others: {_title(metric)}"
+    title = f"Paired differences, between {leader} and the others: {heading(metric)}"
     return [Section(title, rows, [note, *_mark_notes(means.index)])]
 
 
@@ -186,7 +186,7 @@ def _pictures(comparison: Any, metric: str, k: Any) -> list[tuple[str, bytes]]:
     for description, figure in figures.items():
         png = io.BytesIO()
         figure.savefig(png, dpi=100, bbox_inches="tight", metadata={"Software": None})
-        pictures.append((f"{description}: {_title(metric)}", png.getvalue()))
+        pictures.append((f"{description}: {heading(metric)}", png.getvalue()))
     return pictures
 
 

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import rankdata
 
+from skfedfs._metric_table import METRICS
 from skfedfs.federation import Fold, Host, PrivacyWarning, Run, Setting, assemble, keep_record
 from skfedfs.model_selection._columns import check_selectors
 from skfedfs.model_selection._evidence import curve_of, gather_evidence, scores_of, smallest_within
@@ -23,7 +24,7 @@ from skfedfs.model_selection._layout import (
 )
 from skfedfs.model_selection._profile import own_flags, profile_evidence, profile_stages
 from skfedfs.model_selection._site_alone import own_view
-from skfedfs.model_selection.scoring._stage import SIGNS, resolve_scoring
+from skfedfs.model_selection.scoring._stage import resolve_scoring
 
 _MOST_NOISE = 0.05
 
@@ -100,7 +101,7 @@ class SearchRun(Run):
                 PrivacyWarning,
                 stacklevel=2,
             )
-        smallest = smallest_within(curve, SIGNS[scoring[name]])
+        smallest = smallest_within(curve, METRICS[scoring[name]].sign)
         if callable(search.refit):
             best = search.refit(search.cv_results_)
             if not isinstance(best, Integral) or not 0 <= int(best) < len(candidates):
@@ -176,7 +177,7 @@ def _results(
     """Return `cv_results_`, as scikit-learn has it but for the times."""
     results = parameter_columns([candidate.params for candidate in candidates])
     for name, metric in scoring.items():
-        table = SIGNS[metric] * scores[metric].to_numpy().reshape(len(candidates), -1)
+        table = METRICS[metric].sign * scores[metric].to_numpy().reshape(len(candidates), -1)
         if np.isnan(table).all(axis=1).any():
             raise ValueError(f"{metric} is undefined in every fold: no label has both classes.")
         results |= {f"split{f}_test_{name}": column for f, column in enumerate(table.T)}

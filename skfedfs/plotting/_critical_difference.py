@@ -5,8 +5,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from skfedfs._metric_table import heading
 from skfedfs._utils import Array
-from skfedfs.metrics import _title
 from skfedfs.plotting._base import get_axes, literal
 
 
@@ -121,7 +121,7 @@ class CriticalDifferenceDisplay:
         ruler = top + n_left + 0.2
         ax.plot([1, 1 + self.critical_difference], [ruler] * 2, color="0.2", marker="|")
         ax.text(1, ruler + 0.4, f"Critical difference: {self.critical_difference:.2f}", va="top")
-        subject = "Mean" if self.metric is None else f"{literal(_title(self.metric))}: mean"
+        subject = "Mean" if self.metric is None else f"{literal(heading(self.metric))}: mean"
         ax.set(
             xlim=(left, max(right, 1 + 1.01 * self.critical_difference)),
             ylim=(ruler + 1.2, 0),

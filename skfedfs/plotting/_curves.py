@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import pandas as pd
 
-from skfedfs.metrics import _title
+from skfedfs._metric_table import heading
 from skfedfs.plotting._base import (
     add_legend,
     get_axes,
@@ -140,7 +140,7 @@ class MetricCurveDisplay:
                 ax.fill_between(ks, low, high, color=style["color"], alpha=0.15, linewidth=0)
         for name, level in (self.references or {}).items():
             self.lines_.append(ax.axhline(level, color="0.2", linestyle=":", label=literal(name)))
-        ax.set(xlabel="Features kept", ylabel=literal(_title(self.metric)))
+        ax.set(xlabel="Features kept", ylabel=literal(heading(self.metric)))
         if self.title is not None:
             ax.set_title(literal(self.title))
         whole_ticks(ax.xaxis)

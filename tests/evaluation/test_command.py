@@ -10,7 +10,7 @@ from sklearn.preprocessing import MinMaxScaler
 
 from skfedfs import MLkNN, metrics
 from skfedfs.cli import _compare, main
-from skfedfs.evaluation import Comparison, _measures, _scoring, _split
+from skfedfs.evaluation import Comparison, _scoring, _split
 
 COMMON = "--labels y* --methods forward --seeds 1 --jobs 1 --quiet -o out"
 
@@ -65,5 +65,4 @@ def test_test_files_must_match_the_data_sets(capsys):
 def test_the_commands_own_lists_are_the_packages():
     assert _compare._CLASSIFIERS == _scoring.CLASSIFIERS
     assert _compare._PARTITIONS == _split.PARTITIONS
-    assert tuple(_measures.DEFAULT_METRICS) == _compare._METRICS
     assert len({type(_compare._selector(name)) for name in _compare._METHODS}) == 16

@@ -11,9 +11,9 @@ from site_helpers import COLUMNS, ESTIMATORS, ROWS, TAGS, altered, searching, st
 from sklearn.base import clone
 
 from skfedfs import _registry, metrics
+from skfedfs._metric_table import SUMMED
 from skfedfs.cli import main
 from skfedfs.federation import ClientError, DifferentialPrivacy, SecureSum
-from skfedfs.model_selection.scoring._stage import SIGNS
 from skfedfs.sites import Job, save_job
 from skfedfs.sites._arrays import _NOISY, _OPEN, describe_array
 from skfedfs.sites._record import arrays_in
@@ -79,7 +79,7 @@ def test_a_rehearsal_finds_the_arrays_of_the_real_run(network):
 def variants(method):
     """Yield a method as it is, and with each other value of a parameter that has a few."""
     if method == "search":
-        scorers = {name: getattr(metrics, f"{name}_scorer", name) for name in SIGNS}
+        scorers = {name: getattr(metrics, f"{name}_scorer", name) for name in SUMMED}
         scorers["log_loss"] = "neg_log_loss"
         yield searching(study("model"), cv=2).set_params(scoring=scorers, refit=False)
         return

@@ -9,28 +9,13 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
+from skfedfs._metric_table import METRICS, SUMMED, heading
 from skfedfs._utils import atomic_path
 from skfedfs._version import __version__
 from skfedfs.federation import Step, steps_of
 from skfedfs.model_selection._report._axes import Axis
 from skfedfs.model_selection._report._effects import effects_of, number
-from skfedfs.model_selection.scoring._stage import SIGNS
 
-#: Each metric's title, and what it means.
-METRICS = {
-    "roc_auc": ("ROC AUC", "how often a row with an outcome gets a higher risk than one without"),
-    "average_precision": (
-        "Average precision",
-        "how near the top a row's own outcomes rank, where a row with none counts as perfect",
-    ),
-    "log_loss": ("Log loss", "how far the risks are from what happened"),
-    "accuracy": ("Accuracy", "the share of rows with every outcome called correctly"),
-    "hamming_loss": ("Hamming loss", "the share of wrong yes-or-no calls"),
-    "micro_f1": ("Micro F1", "the balance of missed outcomes and false alarms, over all calls"),
-    "macro_f1": ("Macro F1", "the same, with every outcome counting equally"),
-    "ranking_loss": ("Ranking loss", "how often an absent outcome ranks above a present one"),
-    "coverage": ("Coverage", "the steps down a row's ranking to its last outcome"),
-}
 _MOST_EFFECTS, _MOST_PROFILED = 30, 200
 
 
@@ -81,10 +66,11 @@ def _facts(search: Any) -> dict[str, Any]:
     federations = [search.federation or s.federation for s in steps if isinstance(s, Step)]  # type: ignore[attr-defined]
     scores = evidence.scores[evidence.scores["candidate"] == evidence.candidate]
     metrics = [
-        {"name": name, "title": title, "meaning": meaning, "sign": SIGNS[name]}
+        METRICS[name]._asdict()
+        | {"name": name, "title": heading(name)}
         | _estimate(scores, name)
         | {"whole": None if evidence.all_columns is None else _estimate(evidence.all_columns, name)}
-        for name, (title, meaning) in METRICS.items()
+        for name in sorted(SUMMED, key=lambda name: name != "roc_auc")
         if scores[name].notna().any()
     ]
     clients = _records(evidence.clients)

@@ -7,36 +7,17 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 
-from skfedfs import metrics
 from skfedfs._advice import option
+from skfedfs._metric_table import METRICS, SUMMED
 from skfedfs._utils import Matrix, dense
 from skfedfs._validation import check_labels
 from skfedfs.federation import Arrays, Federation, Method, Setting, Step, check_arrays
+from skfedfs.metrics import SCORERS
 from skfedfs.model_selection.scoring._method import Scoring, metrics_of
 from skfedfs.model_selection.scoring._private import PrivateScoring
 
-#: Each metric that sums give, and whether higher (1) or lower (-1) is better.
-SIGNS = {
-    "average_precision": 1,
-    "coverage": -1,
-    "ranking_loss": -1,
-    "hamming_loss": -1,
-    "macro_f1": 1,
-    "micro_f1": 1,
-    "accuracy": 1,
-    "log_loss": -1,
-    "roc_auc": 1,
-}
-_RANKING = ("average_precision", "coverage", "ranking_loss")
 #: scikit-learn's names, where they mean the same.
-_NAMES = {
-    "accuracy": "accuracy",
-    "f1_macro": "macro_f1",
-    "f1_micro": "micro_f1",
-    "neg_log_loss": "log_loss",
-    "roc_auc": "roc_auc",
-    "roc_auc_ovr": "roc_auc",
-}
+_NAMES = {alias: name for name in SUMMED for alias in METRICS[name].sklearn}
 
 
 class HeldOutScores(Step, BaseEstimator):
@@ -54,7 +35,7 @@ class HeldOutScores(Step, BaseEstimator):
         """Return every metric, and the rows behind them. Under privacy those not asked are NaN."""
         if not self.private:
             return metrics_of(self.sums_, multiclass)
-        found = {name: float(self.sums_.get(name, [np.nan])[0]) for name in SIGNS}
+        found = {name: float(self.sums_.get(name, [np.nan])[0]) for name in SUMMED}
         return {"rows": float(self.sums_["n_rows"])} | found
 
     def noise(self, metric: str) -> float:
@@ -103,7 +84,7 @@ def score_rows(estimator: Any, X: Any, y: Any, *, metric: str, labels: list[str]
     if Y.shape != chances.shape:
         raise ValueError(f"y has the shape {Y.shape}, but the predictions {chances.shape}.")
     sums = Scoring(Y.shape[1], classes is not None).sums(chances, Y)
-    return SIGNS[metric] * metrics_of(sums, classes is not None)[metric]
+    return METRICS[metric].sign * metrics_of(sums, classes is not None)[metric]
 
 
 def protection_of(federation: Federation | None) -> Federation:
@@ -131,9 +112,9 @@ def _metric(scorer: Any, setting: Setting) -> str:
         return "average_precision" if setting.n_labels > 2 else "roc_auc"
     if isinstance(scorer, str) and scorer in _NAMES:
         return _NAMES[scorer]
-    for name in SIGNS:
-        if scorer == getattr(metrics, f"{name}_scorer", None):
-            if name in _RANKING and setting.n_labels == 1:
+    for name in SUMMED:
+        if scorer == SCORERS.get(name):
+            if METRICS[name].ranks and setting.n_labels == 1:
                 raise ValueError(
                     f"{name} ranks the labels of a row, and there is only one. Use "
                     f"{option('scoring', 'roc_auc')}."

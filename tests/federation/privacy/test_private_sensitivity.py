@@ -15,10 +15,10 @@ from skfedfs import (
     FederatedLogisticRegression,
     FederatedScaler,
 )
+from skfedfs._metric_table import SUMMED
 from skfedfs.federation import DifferentialPrivacy, Federation, Host, Setting, build_run, federate
 from skfedfs.model_selection import FederatedGridSearchCV
 from skfedfs.model_selection.scoring._private import PrivateScoring
-from skfedfs.model_selection.scoring._stage import SIGNS
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 MECHANISMS = pytest.mark.parametrize("mechanism", ["gaussian", "laplace"])
@@ -91,7 +91,7 @@ def test_halves_keep_their_bound_when_another_row_changes_sides(mechanism, n_row
 
 @MECHANISMS
 @pytest.mark.parametrize("multiclass", [False, True])
-@pytest.mark.parametrize("metrics", [*((name,) for name in SIGNS), tuple(SIGNS)])
+@pytest.mark.parametrize("metrics", [*((name,) for name in SUMMED), SUMMED])
 def test_no_row_moves_the_scores_beyond_their_sensitivity(metrics, multiclass, mechanism):
     method = PrivateScoring(Setting(L, L, multiclass, mechanism), metrics)
     X, Y = np.random.default_rng(0).random((12, L)), np.zeros((12, L))

@@ -15,6 +15,7 @@ from skfedfs import (
     FederatedLogisticRegression,
     FederatedScaler,
 )
+from skfedfs._metric_table import SUMMED
 from skfedfs.datasets import make_hospitals
 from skfedfs.federation import (
     DifferentialPrivacy,
@@ -30,7 +31,6 @@ from skfedfs.io import load_pipeline, save_pipeline
 from skfedfs.model_selection import FederatedGridSearchCV
 from skfedfs.model_selection.scoring._method import Scoring, metrics_of
 from skfedfs.model_selection.scoring._private import PrivateScoring
-from skfedfs.model_selection.scoring._stage import SIGNS
 from skfedfs.selectors.forward._median_splits import half_differences
 
 pytestmark = pytest.mark.filterwarnings(
@@ -203,13 +203,13 @@ def test_scores_without_their_noise_are_the_open_ones(multiclass):
         Y = np.eye(3)[Y.argmax(axis=1)]
     else:
         Y[::7, 0] = np.nan
-    method = PrivateScoring(Setting(3, 3, multiclass, "gaussian"), tuple(SIGNS))
+    method = PrivateScoring(Setting(3, 3, multiclass, "gaussian"), SUMMED)
     server = method.server([N], None)
     server.receive(Total(method.update(chances, Y, {}, {}, None), N, 1, 1e-9))
     expected = metrics_of(Scoring(3, multiclass).sums(chances, Y), multiclass)
     known = ~np.isnan(Y)
     areas = [roc_auc_score(Y[rows, j], chances[rows, j]) for j, rows in enumerate(known.T)]
-    for name in SIGNS:
+    for name in SUMMED:
         value = np.mean(areas) if name == "roc_auc" else expected[name]
         assert server.sums[name][0] == pytest.approx(value), name
 
