@@ -1,4 +1,4 @@
-"""The files in stored/, which earlier code really wrote, open whole and give the same answers."""
+"""The files in stored/, which release 0.1.0 really wrote, open whole and give the same answers."""
 
 import io
 import json
@@ -10,8 +10,7 @@ from pandas.testing import assert_frame_equal
 
 from skfedfs._config import to_config
 from skfedfs.cli import main
-from skfedfs.io import load_classifier, load_pipeline, load_selection, to_document
-from skfedfs.model_selection import save_report
+from skfedfs.io import load_classifier, load_selection, to_document
 from skfedfs.sites import load_job
 from skfedfs.sites._policy import Policy
 
@@ -40,7 +39,6 @@ def assert_holds(now, then):
         ("selection-0.1.0", load_selection, "transform"),
         ("classifier-0.1.0", load_classifier, "predict"),
         ("private-classifier-0.1.0", load_classifier, "predict"),
-        ("pipeline-1", load_pipeline, "predict"),
     ],
 )
 def test_a_result(name, load, command, capsys):
@@ -49,12 +47,6 @@ def test_a_result(name, load, command, capsys):
     assert main([command, str(path), str(STORED / "rows.csv")]) == 0
     found = pd.read_csv(io.StringIO(capsys.readouterr().out))
     assert_frame_equal(found, pd.read_csv(path.with_suffix(".csv")), rtol=1e-10)
-
-
-def test_the_report_of_a_search(tmp_path):
-    search = load_pipeline(STORED / "pipeline-1.json")
-    save_report(search, tmp_path / "page.html")
-    assert f"<b>{search.best_score_:.3f} " in (tmp_path / "page.html").read_text(encoding="utf-8")
 
 
 def test_a_job():

@@ -123,7 +123,7 @@ def test_parameters_survive_json():
 
 
 def test_a_file_whose_method_is_not_installed_is_not_called_damaged(tmp_path):
-    path, stored = tmp_path / "study.json", Path(__file__).parents[1] / "stored" / "pipeline-1.json"
+    path, stored = tmp_path / "study.json", Path(__file__).parents[1] / "stored/0.2.0/search.json"
     path.write_text(stored.read_text().replace("FederatedForwardSelector", "absent:Selector"))
     with pytest.raises(ValueError, match=r"json cannot be opened\. .* must be installed here\.$"):
         load_pipeline(path)
