@@ -133,7 +133,7 @@ def _paired_sections(comparison: Any, k: Any) -> list[Section]:
     if candidates.empty or (pairs := comparison.paired(candidates.idxmax(), k=k)).empty:
         return []
     leader = candidates.idxmax()
-    rows = [["Rival", "Data set", "Difference", "95% interval", "p", "Cohen's dz"]]
+    rows = [["Against", "Data set", "Difference", "95% interval", "p", "Cohen's dz"]]
     for (dataset, rival), pair in pairs.iterrows():
         interval = f"{pair.low:+.4f} to {pair.high:+.4f}"
         numbers = [f"{pair.difference:+.4f}", interval, f"{pair.pvalue:.2g}", f"{pair.d_z:+.2f}"]

@@ -9,7 +9,7 @@ import pytest
 from comparison_helpers import Covariance, Faulty, Outline, Wrapper, planted
 from sklearn.exceptions import FitFailedWarning
 
-from skfedfs.evaluation import _report, compare, paired_difference
+from skfedfs.evaluation import _formats, _report, compare, paired_difference
 
 ODD = "=1+1 <b>&$\\x$_%"
 
@@ -86,9 +86,22 @@ def test_latex_escapes_and_marks(result):
     text = result.to_latex(k=3)
     assert text.isascii()
     assert text.count(r"\begin{tabular}{lrrrrrr}") == text.count("Reconstructed") == 6
-    assert r"=1+1 \textless{}b\textgreater{}\&\$\textbackslash{}x\$\_\%$^\dagger$ &" in text
+    assert r"=1+1 \ensuremath{<}b\ensuremath{>}\&\${\textbackslash}x\$\_\%$^\dagger$ &" in text
     assert rf"good & \textbf{{{result.means(k=3).loc['b', 'good']:.4f}" in text
-    assert "faulty & -- & -- & -- & --" in text
+    assert "faulty" + r" & {\textendash}" * 4 in text
+
+
+def test_names_that_a_format_would_take_for_its_own():
+    names = ["[1] α", "*x|y", "a\x1b[2J\nb", "%s {0} " + "long " * 20]
+    rows = [["Selector", "NaN", "NaN"], *([name, _formats.Best("1"), "2"] for name in names)]
+    section = _formats.Section("t", rows)
+    lines = _formats.latex({"t": section}).splitlines()
+    assert r"Selector & NaN & NaN \\" in lines
+    assert r"{[}1] \ensuremath{\alpha} & \textbf{1} & 2 \\" in lines
+    assert r"{*}x\textbar{}y & \textbf{1} & 2 \\" in lines
+    text = _formats.text([section], 200)
+    assert ("a [2J b" in text, names[-1] in text, text.count("1*")) == (True, True, 4)
+    assert names[-1].strip() in Page(_formats.html([section])).text
 
 
 def test_latex_has_labels_marks_and_counts_against_the_reference():
