@@ -48,11 +48,6 @@ class Checkpoint:
             file.flush()
             os.fsync(file.fileno())
 
-    def discard(self, key: str) -> None:
-        """Forget a record that cannot be right."""
-        del self.records[key]
-        self.n_damaged += 1
-
     def _version(self, header: dict[str, Any]) -> int:
         if header.get("format") != _FORMAT:
             raise ValueError(f"{self.path} exists and is not a checkpoint. Name another file.")

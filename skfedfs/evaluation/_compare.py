@@ -115,7 +115,7 @@ def compare(
 
     preprocess : transformer, or dict by data set, default=None
         Fitted on the training rows of each split. Selectors and classifier see its output, so X
-        may hold whatever it takes, such as gaps or text.
+        may hold whatever it takes, such as missing values or text.
 
     metrics : str, list of str, or dict of str to str or scorer, default=None
         Names from :mod:`skfedfs.metrics`, names of scikit-learn's scorers, or scorers as from
@@ -148,7 +148,7 @@ def compare(
 
     checkpoint : path, default=None
         A file that keeps each finished run. A later call reuses the runs whose data, protocol,
-        seed and selector (class and parameters) are the same.
+        seed, selector (class and parameters) and version of skfedfs are the same.
 
     on_error : {"warn", "raise"}, default="warn"
         With ``"warn"``, a run that fails is listed in the result's ``failures`` and the others go
@@ -260,9 +260,6 @@ def _run(
     tasks: dict[Any, Task], store: Checkpoint, n_jobs: int | None, catch: bool, verbose: int
 ) -> dict[Any, str]:
     """Fill `store` with what it lacks, and return the error of each run that failed."""
-    for task in tasks.values():
-        for key in task.impossible(store.records):
-            store.discard(key)
     todo = {run: task for run, task in tasks.items() if not task.is_done(store.records)}
     if todo and store.n_damaged:
         warnings.warn(

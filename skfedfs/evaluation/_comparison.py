@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
 
@@ -12,7 +12,7 @@ import pandas as pd
 
 from skfedfs._utils import Array
 from skfedfs.evaluation import _formats, _report
-from skfedfs.evaluation._measures import COSTS, DEFAULT_METRICS, higher_wins
+from skfedfs.evaluation._measures import COSTS
 from skfedfs.evaluation._pairwise import holm, wilcoxon_test
 from skfedfs.evaluation._statistics import (
     FriedmanResult,
@@ -29,10 +29,6 @@ def count_of(k: Any, n_features: int) -> int:
     if isinstance(k, Integral):
         return min(int(k), n_features)
     return max(1, int(round(k * n_features, 9)))
-
-
-def _default_directions() -> dict[str, bool]:
-    return {name: higher_wins(scorer) for name, scorer in DEFAULT_METRICS.items()}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -73,11 +69,7 @@ class Comparison:
     failures: pd.DataFrame
     datasets: pd.DataFrame
     settings: dict[str, Any]
-    metrics: dict[str, bool] = field(default_factory=_default_directions)
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """Open a pickle of 0.1.0 too, which always had the default metrics."""
-        vars(self).update({"metrics": _default_directions()} | state)
+    metrics: dict[str, bool]
 
     def scores(self, metric: str | None = None, k: Any = None) -> pd.DataFrame:
         """Return `metric` with a row per data set and split, and a column per selector."""
@@ -104,7 +96,7 @@ class Comparison:
     def friedman(
         self, metric: str | None = None, k: Any = None, *, alpha: float = 0.05
     ) -> FriedmanResult:
-        """Run :func:`friedman_test` on :meth:`means`, without the selectors that have gaps."""
+        """Run :func:`friedman_test` on :meth:`means`, without selectors that have failed runs."""
         means = self.means(metric, k).dropna(axis=1)
         return friedman_test(means, greater_is_better=self._higher_wins(metric), alpha=alpha)
 
@@ -118,8 +110,8 @@ class Comparison:
     ) -> pd.DataFrame:
         """Run :func:`wilcoxon_test` on :meth:`means`, with wins, ties and losses by data set.
 
-        It sets `selector` against each other one, or by default tests every pair. Rivals that
-        have gaps are left out.
+        It sets `selector` against each other one, or by default tests every pair. Selectors with
+        failed runs are left out.
         """
         means, label = self.means(metric, k), None if selector is None else self._label(selector)
         means = means.loc[:, means.notna().all() | (means.columns == label)]

@@ -13,7 +13,7 @@ import joblib
 import numpy as np
 from scipy import sparse
 
-from skfedfs.evaluation._released import SAME_RESULTS_SINCE, first_name, without_later_defaults
+from skfedfs._version import __version__
 
 _PLAIN = (bool, int, float, str, bytes, type(None))
 
@@ -60,7 +60,7 @@ def _describe(value: Any, seen: dict[int, str]) -> Any:
     if isinstance(value, type | FunctionType):
         return _describe_definition(value, seen)
     if hasattr(value, "get_params"):
-        params = without_later_defaults(type(value), value.get_params(deep=False))
+        params = value.get_params(deep=False)
         return describe((type(value), {k: params[k] for k in sorted(params) if k != "verbose"}))
     return describe(type(value)), joblib.hash(value)
 
@@ -68,7 +68,7 @@ def _describe(value: Any, seen: dict[int, str]) -> Any:
 def _describe_definition(value: Any, seen: dict[int, str]) -> Any:
     if id(value) in seen:
         return seen[id(value)]
-    seen[id(value)] = name = first_name(value)
+    seen[id(value)] = name = f"{value.__module__}.{value.__qualname__}"
     version = _library_version(value.__module__ or "")
     parts: Any
     if isinstance(value, type):
@@ -109,7 +109,7 @@ def _library_version(module: str) -> str | None:
     if top in sys.stdlib_module_names:
         return "standard library"
     if top == "skfedfs":
-        return SAME_RESULTS_SINCE
+        return __version__
     package = sys.modules.get(top)
     location = getattr(package, "__file__", None) or ""
     if "site-packages" in location or "dist-packages" in location:

@@ -4,7 +4,6 @@ import warnings
 from collections.abc import Iterable, Iterator
 from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass, field
-from math import inf
 from typing import Any
 
 import numpy as np
@@ -15,8 +14,7 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from skfedfs._utils import Array, thread_pools
 from skfedfs.evaluation._fingerprint import fingerprint
-from skfedfs.evaluation._measures import DEFAULT_METRICS, Metrics
-from skfedfs.evaluation._nested import gets_ids
+from skfedfs.evaluation._measures import Metrics
 from skfedfs.evaluation._ranking import fit_ranking
 from skfedfs.evaluation._scoring import score_columns
 from skfedfs.evaluation._split import Rows, Split, make_split, preprocessed
@@ -85,16 +83,13 @@ class Task:
     def __post_init__(self) -> None:
         split = self.fold.key, self.fold.seed
         self.fit_key = fingerprint(*split, self.selector)
-        # What the first checkpoints lacked enters a key only where it is used.
-        later: list[Any] = ["client_ids"] if gets_ids(self.classifier) else []
-        later += [] if self.metrics == DEFAULT_METRICS else [self.metrics]
-        self.classifier_key = fingerprint(*split, self.classifier, score_columns, *later)
+        self.classifier_key = fingerprint(*split, self.classifier, score_columns, self.metrics)
 
     def columns(self, k: int, records: Records) -> list[int] | slice:
         """Return the `k` best columns, in the order that they have in the data."""
         if self.selector is not None:
             return sorted(records[self.fit_key]["order"][:k])
-        return slice(None) if self._width() is None else list(range(k))
+        return slice(None)
 
     def score_key(self, k: int, records: Records) -> str:
         """Key a score by its columns, so that it can never outlive the ranking it came from."""
@@ -112,22 +107,6 @@ class Task:
         if self.selector is not None and self.fit_key not in records:
             return False
         return all(self.score_key(k, records) in records for k in self.ks)
-
-    def impossible(self, records: Records) -> list[str]:
-        """List this task's records that no run can have made. Old lines have no checksum."""
-        if self.fit_key in records and not _is_ranking(records[self.fit_key], self._width()):
-            return [self.fit_key]
-        limits = dict.fromkeys(DEFAULT_METRICS, 1) | {"coverage": self.fold.data.Y.shape[1]}
-        return [
-            key
-            for key, scores in self.known(records).items()
-            if key != self.fit_key
-            and self.metrics == DEFAULT_METRICS
-            and not (
-                scores.keys() == limits.keys()
-                and all(_within(scores[m], limits[m]) for m in limits)
-            )
-        ]
 
     def run(self, known: Records, catch: bool) -> tuple[Records, str | None]:
         """Make the records that are not `known`. Return them, and the error that ended the work."""
@@ -148,26 +127,6 @@ class Task:
                 raise
             message = f"{stage}{type(error).__name__}: {error}"
         return {key: value for key, value in records.items() if key not in known}, message
-
-    def _width(self) -> int | None:
-        """Return the number of columns, or None if preprocessing may change it."""
-        return None if "preprocess" in self.fold.data.protocol else self.fold.data.X.shape[1]
-
-
-def _is_ranking(record: dict[str, Any], width: int | None) -> bool:
-    order = record.get("order")
-    return (
-        record.keys() == {"order", "fit_seconds", "bytes_up"}
-        and isinstance(order, list)
-        and all(isinstance(column, int) for column in order)
-        and sorted(order) == list(range(width or len(order)))
-        and _within(record["fit_seconds"], inf)
-        and _within(record["bytes_up"] or 0, inf)
-    )
-
-
-def _within(value: Any, limit: float) -> bool:
-    return isinstance(value, int | float) and 0 <= value <= limit * (1 + 1e-9)
 
 
 def run_tasks(
