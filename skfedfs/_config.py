@@ -14,6 +14,8 @@ from sklearn.pipeline import Pipeline
 from skfedfs import _registry, federation, metrics
 
 _MAX_DEPTH = 16
+#: What a stored configuration means by leaving out a parameter that came after it was written.
+_IF_ABSENT: dict[str, dict[str, Any]] = {}
 
 
 class MissingMethodError(ValueError):
@@ -130,7 +132,7 @@ def _build(name: str, params: dict[str, Any], allowed: Container[str] | None) ->
         if not (isinstance(steps, list) and all(map(_is_pair, steps))):
             raise ValueError("The steps of a pipeline must be pairs of a name and an estimator.")
         params = {"steps": [(str(key), step) for key, step in steps]}
-    return cls(**params)
+    return cls(**_IF_ABSENT.get(name, {}) | params)
 
 
 def _is_pair(item: Any) -> bool:

@@ -47,6 +47,23 @@ BUILT_IN = {
     ]
 }
 
+#: The classes of `skfedfs.baselines`. They are for comparisons, and no site runs them.
+BASELINES = {
+    "random": "RandomSelector",
+    "org": "OriginalOrderSelector",
+    "ml-copras": "MLCOPRASSelector",
+    "fmlfs": "FMLFSSelector",
+    "fuzzy-fmfs": "FuzzyFMFSSelector",
+    "fedcmfs": "FedCMFSSelector",
+    "election": "FeatureElectionSelector",
+    "ssfmlfs": "SSFMLFSSelector",
+    "glfs": "GLFSSelector",
+    "lrdg": "LRDGSelector",
+    "pdmfs": "PDMFSSelector",
+    "moead": "MOEADSelector",
+    "nsga3": "NSGA3Selector",
+}
+
 
 def names(*kinds: str) -> list[str]:
     """List the package's own methods of these kinds."""
@@ -62,6 +79,20 @@ def entries() -> dict[str, Entry]:
         for point in entry_points(group=GROUP)
     }
     return BUILT_IN | {name: entry for name, entry in outside.items() if name not in BUILT_IN}
+
+
+def named(name: str) -> Entry | None:
+    """Look a method up by its short name."""
+    return BUILT_IN.get(name) or entries().get(name)
+
+
+def build(name: str) -> Any:
+    """Return the method or baseline of this short name, with its default parameters."""
+    if name in BASELINES:
+        return getattr(import_module("skfedfs.baselines"), BASELINES[name])()
+    if (entry := named(name)) is None:
+        raise ValueError(f"There is no method {name!r}.")
+    return entry.load()()
 
 
 def find(key: str, allowed: Container[str] | None = None) -> Entry | None:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.base import BaseEstimator
+from sklearn.utils import get_tags
 
 # scikit-learn has no public home for these yet, so this is the one place that imports them.
 from sklearn.utils._param_validation import (
@@ -20,8 +21,10 @@ from sklearn.utils._param_validation import (
 )
 from sklearn.utils.validation import validate_data
 
+from skfedfs._data import Data
 from skfedfs._memory import require_memory
 from skfedfs._rows import blocks
+from skfedfs._targets import TargetFormat
 from skfedfs._utils import Array, Matrix
 
 __all__ = [
@@ -51,21 +54,83 @@ _DENSE_LABELS = 2**20
 
 
 def check_fit_input(
-    estimator: BaseEstimator, X: Any, y: Any, client_ids: Any = None
-) -> tuple[Matrix, Matrix, Array | None, dict[Any, Array]]:
-    """Check all that `fit` was given; return X, Y, the classes and each client's rows."""
-    if y is None:
+    estimator: BaseEstimator,
+    X: Any,
+    y: Any,
+    client_ids: Any = None,
+    *,
+    groups: Any = None,
+    sample_weight: Any = None,
+    own_type: bool = False,
+    unrecorded: bool = False,
+) -> Data:
+    """Check all that `fit` was given. A transformer that needs no labels gets a column of zeros."""
+    tags = get_tags(estimator)
+    supervised = tags.target_tags.required or tags.transformer_tags is None
+    if supervised and y is None:
         raise ValueError(
             f"{type(estimator).__name__} requires y to be passed, but the target y is None."
         )
-    _warn_if_unpaired(X=X, Y=y, client_ids=client_ids)
-    X = check_features(estimator, X, reset=True, own_type=getattr(estimator, "_keeps_type", False))
-    Y, classes = check_labels(y, unrecorded=getattr(estimator, "_takes_unrecorded", False))
-    if X.shape[0] != Y.shape[0]:
+    by_row = {"client_ids": client_ids, "groups": groups, "sample_weight": sample_weight}
+    _warn_if_unpaired(X=X, Y=y if supervised else None, **by_row)
+    X = check_features(estimator, X, reset=True, own_type=own_type)
+    n_rows, names = X.shape[0], vars(estimator).get("feature_names_in_")
+    Y, target = np.zeros((n_rows, 1)), None
+    if supervised:
+        Y, classes = check_labels(y, unrecorded=unrecorded)
+        target = TargetFormat.of(y, Y, classes)
+    if n_rows != Y.shape[0]:
         raise ValueError(
-            f"X has {X.shape[0]} rows and Y has {Y.shape[0]}: inconsistent numbers of samples."
+            f"X has {n_rows} rows and Y has {Y.shape[0]}: inconsistent numbers of samples."
         )
-    return X, Y, classes, check_client_ids(client_ids, X.shape[0])
+    return Data(
+        X,
+        Y,
+        None if client_ids is None else check_client_ids(client_ids, n_rows),
+        None if names is None else tuple(map(str, names)),
+        target,
+        check_groups(groups, n_rows),
+        check_weights(sample_weight, n_rows),
+    )
+
+
+def check_groups(groups: Any, n_samples: int) -> Array | None:
+    """Number the groups. A row without an id is a group of its own."""
+    if groups is None:
+        return None
+    codes = pd.factorize(_one_per_row(groups, "groups", n_samples))[0]
+    return np.where(codes < 0, len(codes) + np.arange(len(codes)), codes)
+
+
+def check_weights(weights: Any, n_samples: int) -> Array | None:
+    """Return weights as float64."""
+    if weights is None:
+        return None
+    weights = _one_per_row(weights, "sample_weight", n_samples).astype(np.float64)
+    if (wrong := ~(np.isfinite(weights) & (weights >= 0))).any():
+        raise ValueError(
+            f"sample_weight must be finite and not negative, but is {weights[wrong][0]} in row "
+            f"{wrong.argmax()}."
+        )
+    if not weights.any():
+        raise ValueError("sample_weight must hold a weight that is not zero.")
+    return weights
+
+
+def _one_per_row(values: Any, name: str, n_samples: int) -> Array:
+    if isinstance(values, str):
+        raise ValueError(
+            f"{name} must hold one value per row, but it is the text {values!r}. "
+            "If that names a column, pass the column itself, and drop it from X."
+        )
+    values = np.asarray(values, dtype=None if hasattr(values, "dtype") else object)
+    if values.ndim == 2 and values.shape[1] == 1:
+        values = values.ravel()
+    if values.ndim != 1:
+        raise ValueError(f"{name} must hold one value per row, but its shape is {values.shape}.")
+    if len(values) != n_samples:
+        raise ValueError(f"X has {n_samples} rows but {name} has {len(values)}.")
+    return values
 
 
 def by_name(estimator: Any, X: Any) -> Any:
@@ -73,7 +138,7 @@ def by_name(estimator: Any, X: Any) -> Any:
 
     A column that is not needed becomes 0, unless it is there and fit for use.
     """
-    names, needed = (getattr(estimator, key, None) for key in ("feature_names_in_", "_needed"))
+    names, needed = map(vars(estimator).get, ("feature_names_in_", "needed_columns_"))
     if names is None or needed is None or not isinstance(X, pd.DataFrame):
         return X
     wanted = pd.Index(names[needed()])
@@ -87,7 +152,7 @@ def by_name(estimator: Any, X: Any) -> Any:
     spare = X.loc[:, X.columns.isin(names) & ~X.columns.isin(wanted) & ~X.columns.duplicated()]
     spare = spare.select_dtypes(["number", "bool"], exclude=["complex", "timedelta"])
     values = spare.to_numpy(np.float64, na_value=np.nan)
-    gaps_pass = getattr(estimator, "_fills_gaps", False)
+    gaps_pass = get_tags(estimator).input_tags.allow_nan
     usable = spare.columns[(np.isfinite(values) | gaps_pass & np.isnan(values)).all(axis=0)]
     kept = (X.columns.isin(wanted) | X.columns.isin(usable)) & ~X.columns.duplicated()
     return X.loc[:, kept].reindex(columns=names, fill_value=0)
@@ -101,8 +166,6 @@ def check_features(
     With `own_type`, other types of number are not converted. NaN passes if the estimator's tags
     allow it.
     """
-    if reset:
-        vars(estimator).pop("_needed", None)
     X = by_name(estimator, X)
     columns = X.columns if isinstance(X, pd.DataFrame) else None
     dtype = _NUMBER_TYPES if own_type else np.float64
@@ -176,20 +239,7 @@ def check_client_ids(client_ids: Any, n_samples: int) -> dict[Any, Array]:
     """Map each client's id, in sorted order, to its row numbers. No ids means one client, 0."""
     if client_ids is None:
         return {0: np.arange(n_samples)}
-    if isinstance(client_ids, str):
-        raise ValueError(
-            f"client_ids must hold one id per row, but it is the text {client_ids!r}. "
-            "If that names a column, pass the column itself, and drop it from X."
-        )
-    ids = np.asarray(client_ids, dtype=None if hasattr(client_ids, "dtype") else object)
-    if ids.ndim == 2 and ids.shape[1] == 1:
-        ids = ids.ravel()
-    if ids.ndim != 1:
-        raise ValueError(f"client_ids must hold one id per row, but its shape is {ids.shape}.")
-    if len(ids) != n_samples:
-        raise ValueError(f"X has {n_samples} rows but client_ids has {len(ids)}.")
-
-    codes, found = pd.factorize(ids)
+    codes, found = pd.factorize(_one_per_row(client_ids, "client_ids", n_samples))
     clients = [_client_id(value) for value in found.tolist()]
     missing = (codes < 0) | np.isin(codes, [i for i, name in enumerate(clients) if name == ""])
     if missing.any():
@@ -338,5 +388,5 @@ def _warn_if_unpaired(**inputs: Any) -> None:
             advice = f"if that is meant, pass {name}.to_numpy()"
         warnings.warn(
             f"{first_name} and {name} have {problem}. Rows are paired by position; {advice}.",
-            stacklevel=4,
+            stacklevel=5,
         )

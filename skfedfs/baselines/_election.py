@@ -1,7 +1,6 @@
 """Feature election: clients nominate columns, and the server counts their votes."""
 
 import warnings
-from collections.abc import Mapping
 from math import ceil
 from typing import Any
 
@@ -13,6 +12,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
+from skfedfs._data import Data
 from skfedfs._utils import SPARSE_BELOW, Array, Matrix, dense, varying_columns
 from skfedfs._validation import HasMethods
 from skfedfs.baselines._linear import compact
@@ -115,11 +115,11 @@ class FeatureElectionSelector(BaseFederatedSelector):
     def _make_method(self, setting: Setting) -> OneRound:
         return _Election(setting, self.estimator)
 
-    def _score_features(self, X: Matrix, Y: Matrix, clients: Mapping[Any, Array]) -> Array:
+    def _score(self, data: Data) -> Array:
         with quiet_constant_columns():
             if self.estimator is None:  # the original's 1,000 iterations are part of the method
                 warnings.filterwarnings("ignore", category=ConvergenceWarning)
-            return super()._score_features(X, Y, clients)
+            return super()._score(data)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -1,12 +1,12 @@
 """Running a centralised selector at each client, and averaging."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, get_tags
 
+from skfedfs._data import Data
 from skfedfs._utils import Array, Matrix, varying_columns
 from skfedfs._validation import COUNT, HasMethods
 from skfedfs.baselines._linear import divide
@@ -86,9 +86,9 @@ class PerClientSelector(BaseFederatedSelector):
     def _make_method(self, setting: Setting) -> OneRound:
         return _PerClient(setting, self.estimator, self.min_rows)
 
-    def _score_features(self, X: Matrix, Y: Matrix, clients: Mapping[Any, Array]) -> Array:
+    def _score(self, data: Data) -> Array:
         with quiet_constant_columns():
-            return super()._score_features(X, Y, clients)
+            return super()._score(data)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

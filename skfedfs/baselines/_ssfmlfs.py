@@ -1,6 +1,5 @@
 """SSFMLFS: unlabelled clients, a few labelled rows at the server, and PageRank."""
 
-from collections.abc import Mapping
 from numbers import Real
 from typing import Any
 
@@ -9,6 +8,7 @@ from scipy import linalg
 from scipy.spatial.distance import pdist, squareform
 from sklearn.utils import check_random_state
 
+from skfedfs._data import Data
 from skfedfs._memory import require_memory
 from skfedfs._utils import Array, Matrix, dense
 from skfedfs._validation import COUNT, POSITIVE, Interval, RealNotInt
@@ -124,13 +124,15 @@ class SSFMLFSSelector(BaseFederatedSelector):
     def _adopt(self, server: Any, setting: Setting) -> None:
         self._graph = server.radius, server.distance
 
-    def _output(self, setting: Setting) -> Setting:
+    def output_setting(self, setting: Setting) -> Setting:
+        """Refuse, since this selector cannot be a stage of a run."""
         raise ValueError(
             "SSFMLFS needs labelled rows at the server, so it cannot be a stage of a federated "
             "study. Fit it by itself, or use scikit-learn's Pipeline and GridSearchCV."
         )
 
-    def _score_features(self, X: Matrix, Y: Matrix, clients: Mapping[Any, Array]) -> Array:
+    def _score(self, data: Data) -> Array:
+        X, Y, clients = data.X, data.Y, data.by_client
         require_memory(32 * X.shape[0] * X.shape[1], "Use fewer rows or columns.")
         seed = check_random_state(self.random_state).randint(2**31 - 1)
         kept, moved = {}, {}
@@ -138,7 +140,7 @@ class SSFMLFSSelector(BaseFederatedSelector):
             count = min(int(np.ceil(self.labelled_share * len(rows))), len(rows) - 1)
             rows = np.random.default_rng([seed, *str(name).encode()]).permutation(rows)
             kept[name], moved[name] = np.sort(rows[count:]), rows[:count]
-        self._fit_locally(X, np.zeros((X.shape[0], 1)), kept)
+        self._simulate(Data(X, np.zeros((X.shape[0], 1)), kept))
         radius, distance = self.__dict__.pop("_graph")
         labelled = np.concatenate([moved[name] for name in self.history_[-1]["clients"]])
         if not labelled.size:

@@ -14,23 +14,8 @@ from skfedfs._metric_table import USUAL
 from skfedfs.cli import _files
 from skfedfs.cli._options import as_flag
 
-_RIVALS = {
-    "random": "RandomSelector",
-    "org": "OriginalOrderSelector",
-    "ml-copras": "MLCOPRASSelector",
-    "fmlfs": "FMLFSSelector",
-    "fuzzy-fmfs": "FuzzyFMFSSelector",
-    "fedcmfs": "FedCMFSSelector",
-    "election": "FeatureElectionSelector",
-    "ssfmlfs": "SSFMLFSSelector",
-    "glfs": "GLFSSelector",
-    "lrdg": "LRDGSelector",
-    "pdmfs": "PDMFSSelector",
-    "moead": "MOEADSelector",
-    "nsga3": "NSGA3Selector",
-}
 _OURS = _registry.names("selector")
-_METHODS = (*_OURS, *_RIVALS)
+_METHODS = (*_OURS, *_registry.BASELINES)
 _PER_CLIENT = "fed-"
 _PARTITIONS = ("dirichlet", "label_frequency", "even")
 _CLASSIFIERS = (
@@ -154,15 +139,12 @@ def _run(args: argparse.Namespace) -> None:
 def _selector(name: str) -> Any:
     from skfedfs import baselines
 
-    outside = {key: entry for key, entry in _registry.entries().items() if entry.kind == "outside"}
+    outside = [key for key, entry in _registry.entries().items() if entry.kind == "outside"]
     inner = name if name in outside else name.removeprefix(_PER_CLIENT)
-    if inner in _RIVALS:
-        selector = getattr(baselines, _RIVALS[inner])()
-    elif inner in (*_METHODS, *outside):
-        selector = (_registry.BUILT_IN | outside)[inner].load()()
-    else:
+    if inner not in (*_METHODS, *outside):
         known = ", ".join([*_METHODS, *outside])
         raise ValueError(f"There is no method {name!r}. Choose from {known}.")
+    selector = _registry.build(inner)
     if inner == name:
         return selector
     if "federation" in selector.get_params():

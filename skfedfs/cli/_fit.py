@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn.base import is_classifier
+from sklearn.pipeline import Pipeline
 from sklearn.utils import Bunch
 
+from skfedfs._data import Data
 from skfedfs._rows import has_nan
-from skfedfs._validation import check_client_ids, check_labels
+from skfedfs._targets import TargetFormat
+from skfedfs._validation import check_client_ids, check_groups, check_labels, check_weights
 from skfedfs.federation import Setting, build_run, simulate, steps_of
-from skfedfs.io import name_fitted
-from skfedfs.selectors import BaseSelector, fit_with_names
 from skfedfs.tables import listed
 
 
@@ -35,22 +36,19 @@ def fit_files(estimator: Any, data: Bunch, args: argparse.Namespace) -> Any:
         raise ValueError("--multiclass needs exactly one label in every row.")
     if is_classifier(estimator) and data.labels_from_tags and not args.multiclass:
         _warn_of_classes(Y, data)
-    if isinstance(estimator, BaseSelector):  # which also looks for columns that never vary
-        result = fit_with_names(
-            estimator.set_params(n_jobs=args.jobs), X, Y, clients, data.feature_names
-        )
+    rows = Data(
+        X,
+        Y,
+        clients,
+        tuple(data.feature_names),
+        TargetFormat.named(data.target_names, args.multiclass),
+        check_groups(data.groups, X.shape[0]),
+        check_weights(data.sample_weight, X.shape[0]),
+    )
+    if type(estimator) is Pipeline:  # its own fit would make a run of each step
+        result = simulate(estimator, rows, seed=args.seed, n_jobs=args.jobs)
     else:
-        result = simulate(
-            estimator,
-            X,
-            Y,
-            clients,
-            seed=args.seed,
-            multiclass=args.multiclass,
-            feature_names=data.feature_names,
-            n_jobs=args.jobs,
-        )
-    name_fitted(result, data.feature_names, data.target_names, args.multiclass)
+        result = estimator.set_params(n_jobs=args.jobs).fit(rows)
     result.reading_, result.lacking_ = data.options, data.lacking
     result.site_files_ = data.site_files
     return result

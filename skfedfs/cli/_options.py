@@ -6,6 +6,7 @@ import os
 import re
 import shlex
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ _SAME_NAME = (
 )
 _FLAGS = {name: f"--{name.replace('_', '-')}" for name in _SAME_NAME}
 _FLAGS |= {"n_features_to_select": "-k", "random_state": "--seed", "site": "--site-file"}
+_FLAGS |= {"train": "--train"}
 _REFUSED = re.compile(rf"The '({'|'.join(_FLAGS)})' parameter of \w+")
 
 
@@ -51,7 +53,7 @@ def add_study_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("selecting").add_argument
     add(
         "--method",
-        type=_method,
+        type=partial(_method, ("selector", "model")),
         default="forward",
         help=f"{', '.join(SELECTORS)} or a selector of another package; or "
         f"{' or '.join(_registry.names('model'))}, for a model on all columns; default: forward",
@@ -76,8 +78,9 @@ def add_study_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("modelling and validating").add_argument
     add(
         "--model",
-        choices=sorted(_registry.names("model", "local model")),
-        help="train this on the columns; default: logistic when validating, and else none",
+        type=partial(_method, ("model", "local model")),
+        help=f"train this on the columns: {', '.join(_registry.names('model', 'local model'))} or "
+        "a model of another package; default: logistic when validating, and else none",
     )
     add("--multiclass", action="store_true", help="each row has one label, which is its class")
     add(
@@ -151,8 +154,8 @@ def check_outputs(args: argparse.Namespace, inputs: Iterable[str]) -> None:
         raise ValueError("--output and --report name the same file.")
 
 
-def _method(text: str) -> str:
-    known = _registry.names("selector", "model")
+def _method(kinds: tuple[str, ...], text: str) -> str:
+    known = _registry.names(*kinds)
     if text not in known:
         known += [name for name, entry in _registry.entries().items() if entry.kind == "outside"]
     if text not in known:

@@ -69,11 +69,12 @@ def _add_job_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _coordinate(args: argparse.Namespace) -> None:
     from skfedfs.flower import Coordinator
+    from skfedfs.sites import read_public_keys
 
     job = _job(args, len(args.sites), [*args.sites, args.key])
     coordinator = Coordinator(args.sites, args.key, listen=args.listen, wait=args.wait)
     with tidy_on_termination(), coordinator:
-        note(f"Listening on {coordinator.address} for {', '.join(coordinator._sites)}.")
+        note(f"Listening on {coordinator.address} for {', '.join(read_public_keys(args.sites))}.")
         deliver(_fit(coordinator, job), args.output, args.report)
 
 

@@ -60,13 +60,14 @@ def _steps(args: argparse.Namespace, validates: bool) -> dict[str, Any]:
         steps["impute"] = FederatedImputer("median" if args.robust else "mean")
     if args.scale:
         steps["scale"] = FederatedScaler(args.robust, clip=args.clip, fill_gaps=in_one)
-    known = _registry.BUILT_IN if args.method in _registry.BUILT_IN else _registry.entries()
-    method = known[args.method].load()()
+    method = _registry.build(args.method)
     steps["classify" if is_classifier(method) else "select"] = method
     if is_classifier(method) and args.model not in (None, args.method):
         raise ValueError(f"--method {args.method} is a model already, so --model cannot follow.")
     if not is_classifier(method) and (args.model or validates):
-        steps["classify"] = _registry.BUILT_IN[args.model or "logistic"].load()()
+        steps["classify"] = _registry.build(args.model or "logistic")
+        if not is_classifier(steps["classify"]):
+            raise ValueError(f"--model {args.model} is no classifier. Give it as --method.")
 
     given = {
         _K: args.k and args.k[0],

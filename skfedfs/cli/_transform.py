@@ -28,8 +28,8 @@ def register(subparsers: Any) -> None:
         _transform,
         "write a file's selected columns as CSV",
         "They are found by name, and filled and scaled if the study did so. With --labels, the "
-        "labels follow them as 0/1 columns. FILE is read as the study's files were, or for a "
-        "selection alone by the flags and its dictionary.",
+        "labels follow them as 0/1 columns. FILE is read as the study's files were, unless flags "
+        "say otherwise.",
     )
     _add_arguments(parser)
     parser.add_argument("-k", type=int, help="keep this many columns instead of the saved number")
@@ -57,15 +57,35 @@ def _add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _predict(args: argparse.Namespace) -> None:
-    from skfedfs.cli._apply import predict
+    from skfedfs.cli._csv import write_table
+    from skfedfs.io import predict_file
 
-    predict(args)
+    options = _checked_options(args, args.train)
+    risks = predict_file(args.result, args.file, id_column=args.id, train=args.train, **options)
+    if args.id is None:
+        write_table(args.output, list(risks), [risks.to_numpy()])
+    else:
+        write_table(args.output, [args.id, *risks], [risks.to_numpy()], ids=risks.index.tolist())
 
 
 def _transform(args: argparse.Namespace) -> None:
-    from skfedfs.cli._apply import transform
+    from skfedfs.cli._csv import write_table
+    from skfedfs.io import transform_file
 
-    transform(args)
+    options = _checked_options(args)
+    data = transform_file(args.result, args.file, n_features_to_select=args.k, **options)
+    if "target" in data:
+        write_table(args.output, data.feature_names + data.target_names, [data.data, data.target])
+    else:
+        write_table(args.output, data.feature_names, [data.data])
+
+
+def _checked_options(args: argparse.Namespace, train: str | None = None) -> dict[str, Any]:
+    from skfedfs.cli._csv import check_table_path
+
+    inputs = [args.result, args.file, train, args.dictionary, args.site_file]
+    check_table_path(args.output, [one for one in inputs if one is not None])
+    return _files.file_options(args) | {"log": note}
 
 
 def _report(args: argparse.Namespace) -> None:

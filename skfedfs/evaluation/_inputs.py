@@ -66,16 +66,17 @@ def check_folds(
         Y, classes = check_labels(y)
         if _length(X) != Y.shape[0]:
             raise ValueError(f"X has {_length(X)} rows and Y has {Y.shape[0]}.")
-        clients = check_client_ids(ids, Y.shape[0])
+        multiclass = classes is not None
+        clients: Mapping[Any, Any] = check_client_ids(ids, Y.shape[0])
     else:
-        X, Y, classes, clients = check_fit_input(BaseEstimator(), X, y, ids)
-        X = X.astype(np.float64, copy=False)
+        checked = check_fit_input(BaseEstimator(), X, y, ids)
+        X, Y, multiclass, clients = checked.X, checked.Y, checked.multiclass, checked.by_client
     if ids is not None:
         ids = np.repeat(list(clients), [len(rows) for rows in clients.values()])
         ids = ids[np.argsort(np.concatenate(list(clients.values())))]
         protocol = {k: v for k, v in protocol.items() if k not in ("n_clients", "alpha")}
         protocol["partition"] = ids
-    data = Dataset(X, dense(Y).astype(np.int64), classes is not None, protocol)
+    data = Dataset(X, dense(Y).astype(np.int64), multiclass, protocol)
     if cv is None:
         return [Split(data, seed, 0, None) for seed in seeds]
     if not (isinstance(cv, Integral | str) or hasattr(cv, "split")):

@@ -10,8 +10,8 @@ from sklearn.metrics import get_scorer, get_scorer_names
 from sklearn.utils.metaestimators import available_if
 
 from skfedfs._metric_table import USUAL
+from skfedfs._targets import label_numbers
 from skfedfs._utils import Array, Matrix
-from skfedfs.classifiers import label_numbers
 from skfedfs.metrics import SCORERS, _Scorer
 
 #: Names, each with its scorer.

@@ -1,8 +1,9 @@
 """The layer between clients and server, and the interface that a new method implements."""
 
-from skfedfs.federation._estimator import FederatedMixin as FederatedMixin
-from skfedfs.federation._estimator import SimulatedMixin as SimulatedMixin
+from skfedfs.federation._estimator import FederatedEstimator as FederatedEstimator
+from skfedfs.federation._estimator import WeightedEstimator as WeightedEstimator
 from skfedfs.federation._federate import federate, total_privacy_spent
+from skfedfs.federation.engine._builder import Planner as Planner
 from skfedfs.federation.engine._builder import assemble as assemble
 from skfedfs.federation.engine._builder import build_run as build_run
 from skfedfs.federation.engine._builder import steps_of as steps_of
@@ -21,16 +22,18 @@ from skfedfs.federation.engine._halves import (
     Total,
 )
 from skfedfs.federation.engine._host import Host as Host
+from skfedfs.federation.engine._naming import name_result as name_result
 from skfedfs.federation.engine._packet import MalformedPacketError as MalformedPacketError
 from skfedfs.federation.engine._packet import Packet as Packet
-from skfedfs.federation.engine._packet import check_arrays as check_arrays
+from skfedfs.federation.engine._packet import check_arrays
 from skfedfs.federation.engine._participant import Participant as Participant
 from skfedfs.federation.engine._random import draw_seed as draw_seed
 from skfedfs.federation.engine._run import Run as Run
 from skfedfs.federation.engine._run import keep_record as keep_record
 from skfedfs.federation.engine._runtime import Reply as Reply
 from skfedfs.federation.engine._stage import Stage as Stage
-from skfedfs.federation.engine._step import Step as Step
+from skfedfs.federation.engine._step import Disclosure, Step
+from skfedfs.federation.engine._step import restore as restore
 from skfedfs.federation.parts._clustering import Clustering
 from skfedfs.federation.parts._compression import Compression
 from skfedfs.federation.parts._federation import Federation
@@ -41,7 +44,6 @@ from skfedfs.federation.parts._selection import AdaptiveSelection, RandomSelecti
 from skfedfs.federation.privacy._accounting import gaussian_epsilon as gaussian_epsilon
 from skfedfs.federation.privacy._accounting import gaussian_multiplier as gaussian_multiplier
 from skfedfs.federation.privacy._budget import portion as portion
-from skfedfs.federation.privacy._budget import weight_of as weight_of
 from skfedfs.federation.privacy._differential import (
     DifferentialPrivacy,
     PrivacySpent,
@@ -62,6 +64,7 @@ __all__ = [
     "Clustering",
     "Compression",
     "DifferentialPrivacy",
+    "Disclosure",
     "Federation",
     "FoolsGold",
     "Krum",
@@ -77,7 +80,9 @@ __all__ = [
     "SecureSum",
     "ServerHalf",
     "Setting",
+    "Step",
     "Total",
+    "check_arrays",
     "federate",
     "total_privacy_spent",
 ]

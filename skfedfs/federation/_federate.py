@@ -8,7 +8,7 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from skfedfs.federation.parts._federation import Federation
-from skfedfs.federation.privacy._budget import composed, portion, weight_of
+from skfedfs.federation.privacy._budget import composed, portion
 from skfedfs.federation.privacy._differential import PrivacySpent
 
 
@@ -47,7 +47,7 @@ def federate(estimator: Any, federation: Federation) -> Any:
     outermost = [a for a in owners if not any(a != b and a.startswith(b) for b in owners)]
     if not outermost:
         raise ValueError(f"This {type(estimator).__name__} has no federated step.")
-    weights = {a: weight_of(params.get(a.removesuffix("__"), estimator)) for a in outermost}
+    weights = {a: params.get(a.removesuffix("__"), estimator).budget_weight for a in outermost}
     parts = {
         f"{owner}federation": portion(federation, weight / sum(weights.values()), place)
         for place, (owner, weight) in enumerate(weights.items())

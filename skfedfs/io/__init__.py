@@ -1,10 +1,8 @@
 """Results as versioned JSON, which loads as a fitted estimator."""
 
+from skfedfs.io._apply import predict_file, transform_file
 from skfedfs.io._names import fit_own_model as fit_own_model
-from skfedfs.io._names import name_fitted as name_fitted
-from skfedfs.io._names import needed_columns as needed_columns
 from skfedfs.io._names import steps_in as steps_in
-from skfedfs.io._names import through_steps as through_steps
 from skfedfs.io._pipeline import save_pipeline
 from skfedfs.io._results import from_document as from_document
 from skfedfs.io._results import load_classifier, load_pipeline, save_classifier
@@ -17,7 +15,9 @@ __all__ = [
     "load_classifier",
     "load_pipeline",
     "load_selection",
+    "predict_file",
     "save_classifier",
     "save_pipeline",
     "save_selection",
+    "transform_file",
 ]

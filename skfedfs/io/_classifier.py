@@ -1,49 +1,26 @@
-"""A classifier that was trained across sites, as JSON."""
+"""Reading the format "skfedfs-classifier", which holds an AFC classifier alone."""
 
 from typing import Any
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
-from skfedfs._config import from_config, to_config
-from skfedfs._version import __version__
+from skfedfs._config import from_config
+from skfedfs._targets import TargetFormat
 from skfedfs.classifiers import FederatedAFCClassifier
-from skfedfs.federation import Setting
+from skfedfs.federation import Setting, restore
 from skfedfs.io._names import find_by_name, name_fitted
 from skfedfs.io._record import (
     open_document,
-    record_of,
     restore_record,
     restore_source,
-    source_of,
 )
 
 FORMAT = "skfedfs-classifier"
 _VERSION = 1
 
 
-def to_document(estimator: FederatedAFCClassifier) -> dict[str, Any]:
-    """Describe a classifier that was fitted across sites."""
-    check_is_fitted(estimator)
-    fitted = vars(estimator)
-    return {
-        "format": FORMAT,
-        "version": _VERSION,
-        "skfedfs": __version__,
-        "classifier": to_config(estimator, strict=False),
-        "feature_names": fitted["feature_names_in_"].tolist(),
-        "label_names": fitted["label_names_"].tolist(),
-        "multilabel": estimator.multilabel_,
-        "unit_rows": estimator.unit_rows_,
-        **record_of(estimator),
-        **source_of(estimator),
-        "coefs": [layer.tolist() for layer in estimator.coefs_],
-        "intercepts": [layer.tolist() for layer in estimator.intercepts_],
-    }
-
-
 def from_document(document: Any, source: str) -> FederatedAFCClassifier:
-    """Check what `to_document` made, and return it as a fitted classifier."""
+    """Check the document, and return it as a fitted classifier."""
     return open_document(document, source, "classifier", _VERSION, _restore)
 
 
@@ -64,12 +41,14 @@ def _restore(document: dict[str, Any]) -> FederatedAFCClassifier:
     if [layer.shape for layer in coefs + intercepts] != shapes:
         raise ValueError("its weights do not fit its columns and labels")
 
-    model.multilabel_, model.unit_rows_ = bool(document["multilabel"]), bool(document["unit_rows"])
-    name_fitted(model, features, labels, not model.multilabel_)
-    model.coefs_, model.intercepts_ = coefs, intercepts
-    model._setting = Setting(
-        len(features), len(labels), not model.multilabel_, "gaussian" if model.unit_rows_ else None
+    multiclass, mechanism = (
+        not document["multilabel"],
+        "gaussian" if document["unit_rows"] else None,
     )
+    layers = {"coef": coefs, "intercept": intercepts}
+    arrays = {f"{name}{i}": a for name, each in layers.items() for i, a in enumerate(each)}
+    restore(model, arrays, Setting(len(features), len(labels), multiclass, mechanism))
+    name_fitted(model, features, TargetFormat.named(labels, multiclass))
     restore_record(model, document)
     restore_source(model, document)
     find_by_name(model)

@@ -7,10 +7,10 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.pipeline import Pipeline
 
+from skfedfs._targets import TargetFormat
 from skfedfs._utils import Matrix
-from skfedfs.classifiers import label_numbers
-from skfedfs.federation import Step, steps_of
-from skfedfs.model_selection import FederatedGridSearchCV, name_labels
+from skfedfs.federation import Step, name_result, steps_of
+from skfedfs.model_selection import FederatedGridSearchCV, name_search
 
 
 def pipeline_of(result: Any) -> Any:
@@ -28,55 +28,27 @@ def steps_in(result: Any) -> list[Any]:
     return [] if pipeline is None else [pipeline]
 
 
-def name_fitted(
-    result: Any,
-    features: Sequence[str] | None,
-    labels: Sequence[str] | None,
-    multiclass: bool | None = None,
-) -> None:
-    """Give a result the names that `fit` would have taken from its input.
-
-    If `multiclass` is given, its classifier also gets the classes that follow from it.
-    """
-    steps = steps_in(result)
-    search: list[Any] = [result] if isinstance(result, FederatedGridSearchCV) else []
-    for each in search + steps[:1] if features is not None else []:
-        assert features is not None
-        if getattr(each, "n_features_in_", len(features)) != len(features):
-            raise ValueError(f"{len(features)} names do not fit {each.n_features_in_} columns")
-        each.n_features_in_ = len(features)
-        each.feature_names_in_ = np.array(features, dtype=object)
-    if labels is None:
-        return
-    result.label_names_ = np.array(labels, dtype=object)
-    models: list[Any] = [s for s in steps if is_classifier(s) and isinstance(s, Step)]
-    for model in search + models:
-        if multiclass is not None:
-            model.classes_ = np.array(labels) if multiclass else label_numbers(len(labels), model)
-        if len(model.classes_) != len(labels):
-            raise ValueError(f"{len(labels)} names do not fit {len(model.classes_)} labels")
-    if search:
-        name_labels(result, labels)
+def name_fitted(result: Any, features: Sequence[str] | None, target: TargetFormat | None) -> None:
+    """Give a result that was not fitted here the names that a fit gives."""
+    if (pipeline := pipeline_of(result)) is not None:
+        name_result(pipeline, steps_in(result), features, target)
+    if isinstance(result, FederatedGridSearchCV):
+        name_search(result, features, target or result.target_)
 
 
 def needed_columns(result: Any) -> Any:
     """Return the positions of the columns on which a result's output depends."""
     needed = None
     for step in reversed(steps_in(result)):
-        sources = None
-        if hasattr(step, "get_support"):
-            sources = step.get_support(indices=True)
-        elif hasattr(step, "indicator_features_"):
-            sources = np.r_[np.arange(step.n_features_in_), step.indicator_features_]
-        if sources is not None:
-            needed = sources if needed is None else sources[needed]
+        sources = None if is_classifier(step) else step.source_columns()
+        needed = sources if needed is None or sources is None else sources[needed]
     return np.arange(steps_in(result)[0].n_features_in_) if needed is None else np.unique(needed)
 
 
 def find_by_name(result: Any) -> None:
     """Have a loaded result take from a DataFrame just the columns that it needs, by name."""
     if steps := steps_in(result):
-        steps[0]._needed = _Needed(steps)
+        steps[0].needed_columns_ = _Needed(steps)
 
 
 class _Needed:
@@ -102,6 +74,6 @@ def fit_own_model(result: Any, X: Matrix, Y: Matrix) -> None:
     """If a result ends in a model that stays at each site, fit that on this site's rows."""
     for model in steps_in(result)[-1:]:
         if is_classifier(model) and not isinstance(model, Step):
-            classes = steps_in(result)[0]._setting.multiclass
+            classes = steps_in(result)[0].setting_.multiclass
             y = result.label_names_[np.asarray(Y.argmax(axis=1)).ravel()] if classes else Y
             model.fit(through_steps(result, X), y)

@@ -12,9 +12,9 @@ from sklearn.utils import Bunch
 from sklearn.utils.validation import check_is_fitted
 
 from skfedfs._config import from_config, to_config
+from skfedfs._targets import TargetFormat, label_numbers
 from skfedfs._version import __version__
-from skfedfs.classifiers import TargetFormat, answer_as, label_numbers
-from skfedfs.federation import Setting, Step, steps_of
+from skfedfs.federation import Setting, Step, restore, steps_of
 from skfedfs.io import _search
 from skfedfs.io._names import find_by_name, name_fitted, pipeline_of
 from skfedfs.io._record import (
@@ -64,7 +64,6 @@ def save_pipeline(estimator: Any, path: str | os.PathLike[str], data: Bunch | No
     """
     document = to_document(estimator)
     if data is not None:
-        named = from_document(document, "The estimator")
         words = [each for each in document["classes"] or () if isinstance(each, str)]
         for kind, own, given in [
             ("columns", document["feature_names"] or [], list(data.feature_names)),
@@ -72,7 +71,8 @@ def save_pipeline(estimator: Any, path: str | os.PathLike[str], data: Bunch | No
         ]:
             if own != given and sorted(own) == sorted(given):
                 raise ValueError(f"data has the {kind} in another order than the fit had.")
-        name_fitted(named, data.feature_names, data.target_names)
+        names = {"feature_names": list(data.feature_names), "label_names": list(data.target_names)}
+        named = _restore(document | names, None)
         named.reading_, named.lacking_ = data.get("options"), data.get("lacking")
         named.site_files_ = data.get("site_files", [])
         document = to_document(named)
@@ -97,7 +97,7 @@ def to_document(estimator: Any) -> dict[str, Any]:
     if hasattr(estimator, "label_names_"):
         labels = estimator.label_names_.tolist()
     model: Any = estimator if searched else steps[-1]
-    spelling = getattr(steps[-1], "_spelling", None) if steps else None
+    spelling = model.target_.spelling if is_classifier(model) else None
     return {
         "format": FORMAT,
         "version": _VERSION,
@@ -116,7 +116,7 @@ def to_document(estimator: Any) -> dict[str, Any]:
 
 def _describe(step: Any) -> dict[str, Any]:
     return {
-        "setting": {name: getattr(step._setting, name) for name in _FACTS},
+        "setting": {name: getattr(step.setting_, name) for name in _FACTS},
         "record": record_of(step),
         "result": {
             name: {"shape": list(array.shape), "values": array.ravel().tolist()}
@@ -140,19 +140,26 @@ def _restore(document: dict[str, Any], allowed: Container[str] | None) -> Any:
         _restore_steps(estimator, document)
     if document["search"] is not None:
         estimator = _search.from_part(document["search"], estimator, allowed)
-        estimator.classes_ = _classes(document, document["search"]["multiclass"])
     if estimator is None:
         raise ValueError("it holds no estimator")
     if document["record"] is not None:
         restore_record(estimator, document["record"])
     restore_source(estimator, document)
-    name_fitted(estimator, features, labels)
+    name_fitted(estimator, features, _target(document))
     find_by_name(estimator)
     return estimator
 
 
-def _classes(document: dict[str, Any], multiclass: bool) -> Any:
-    return np.array(document["classes"]) if multiclass else label_numbers(len(document["classes"]))
+def _target(document: dict[str, Any]) -> TargetFormat | None:
+    names, classes = document["label_names"] and tuple(document["label_names"]), document["classes"]
+    facts = document["search"] or document["steps"][-1]["setting"]
+    if classes is None:  # it has no model
+        return TargetFormat.named(names, facts["multiclass"]) if names else None
+    if facts["multiclass"]:
+        return TargetFormat(np.array(classes), None, names)
+    return TargetFormat(
+        label_numbers(len(classes)), np.array(document["spelling"] or [0, 1]), names
+    )
 
 
 def _restore_steps(estimator: Any, document: dict[str, Any]) -> None:
@@ -170,13 +177,9 @@ def _restore_steps(estimator: Any, document: dict[str, Any]) -> None:
             for name, each in saved["result"].items()
         }
         step._validate_params()
-        step.n_features_in_, step._setting = width, setting
-        step._import(arrays, setting)
+        restore(step, arrays, setting)
         restore_record(step, saved["record"])
-        output = step._output(setting)
+        output = step.output_setting(setting)
         names, width = output.feature_names, output.n_features
-    if is_classifier(model := steps[-1]):
-        if len(document["classes"]) != setting.n_labels:
-            raise ValueError("its classes do not fit its model")
-        classes, spelling = _classes(document, setting.multiclass), np.array(document["spelling"])
-        answer_as(model, TargetFormat(classes, None if setting.multiclass else spelling))
+    if is_classifier(steps[-1]) and len(document["classes"]) != setting.n_labels:
+        raise ValueError("its classes do not fit its model")

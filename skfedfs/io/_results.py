@@ -7,7 +7,6 @@ from typing import Any
 from sklearn.base import is_classifier
 from sklearn.utils import Bunch
 
-from skfedfs.classifiers import FederatedAFCClassifier
 from skfedfs.io import _classifier, _pipeline, _selection
 from skfedfs.io._record import read_document, write_document
 from skfedfs.selectors import BaseSelector
@@ -74,12 +73,9 @@ def load_classifier(path: str | os.PathLike[str]) -> Any:
 
 
 def to_document(estimator: Any) -> dict[str, Any]:
-    """Describe a fitted estimator in JSON values, in the oldest format that holds it."""
-    if isinstance(estimator, BaseSelector):
-        return _selection.to_document(estimator)
-    if isinstance(estimator, FederatedAFCClassifier):
-        return _classifier.to_document(estimator)
-    return _pipeline.to_document(estimator)
+    """Describe a fitted estimator in JSON values: a selector as a selection, else as a pipeline."""
+    kind = _selection if isinstance(estimator, BaseSelector) else _pipeline
+    return kind.to_document(estimator)
 
 
 def from_document(document: Any, source: str, allowed: Container[str] | None = None) -> Any:

@@ -1,8 +1,10 @@
 """Saving a selection as JSON, and loading it as a fitted transformer."""
 
 import copy
+import math
 import os
 from collections.abc import Mapping
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -27,6 +29,7 @@ from skfedfs.selectors import BaseSelector
 
 _FORMAT = "skfedfs-selection"
 _VERSION = 1
+_SAVED_APART = {"scores_", "ranking_", "clients_", "n_iter_", "n_features_in_"}
 
 
 class SavedSelection(BaseSelector):
@@ -42,15 +45,15 @@ class SavedSelection(BaseSelector):
     selector_ : dict
         The class and parameters of the selector that made the selection.
     privacy_spent_ : PrivacySpent or None
-        Its guarantee, if the fit was private. `scores_`, `ranking_`, `clients_`, `n_iter_`,
-        `history_` and `feature_names_in_` are also those of that selector.
+        Its guarantee, if the fit was private. `clients_`, `history_`, `feature_names_in_` and every
+        attribute of numbers, such as `ranking_`, `gains_` and `curves_`, are also that selector's.
     """
 
     selector_: dict[str, Any]
     privacy_spent_: PrivacySpent | None
     feature_names_in_: Array
 
-    def fit(self, X: Any, Y: Any = None, client_ids: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, client_ids: Any = None, *, Y: Any = None) -> Self:
         """Do nothing, so that a pipeline can fit its later steps on the saved columns."""
         check_is_fitted(self, msg="A SavedSelection comes from load_selection, not from fit.")
         return self
@@ -129,7 +132,25 @@ def to_document(selector: BaseSelector) -> dict[str, Any]:
         "feature_names": None if names is None else names.tolist(),
         "scores": selector.scores_.tolist(),
         "ranking": selector.ranking_.tolist(),
+        "attributes": {
+            name: _described(np.asarray(value))
+            for name, value in vars(selector).items()
+            if _is_further_attribute(name) and _holds_numbers(value)
+        },
     }
+
+
+def _is_further_attribute(name: str) -> bool:
+    return name.endswith("_") and name[0] != "_" and name not in _SAVED_APART
+
+
+def _holds_numbers(value: Any) -> bool:
+    return isinstance(value, np.ndarray | Real) and np.asarray(value).dtype.kind in "biuf"
+
+
+def _described(array: Array) -> dict[str, Any]:
+    values = [x if math.isfinite(x) else str(x) for x in array.ravel().tolist()]
+    return {"type": array.dtype.name, "shape": list(array.shape), "values": values}
 
 
 def from_document(document: Any, source: str) -> SavedSelection:
@@ -150,6 +171,11 @@ def _restore(document: dict[str, Any]) -> SavedSelection:
         raise ValueError("its selected columns are not the top of its ranking")
 
     selection = SavedSelection(len(selected))
+    for name, each in document.get("attributes", {}).items():
+        array = np.array(each["values"], dtype=each["type"]).reshape(each["shape"])
+        if not (_is_further_attribute(name) and _holds_numbers(array)):
+            raise ValueError(f"{name!r} is no attribute of numbers")
+        setattr(selection, name, array if array.ndim else array.item())
     selection.scores_, selection.ranking_ = scores, ranking.astype(np.intp)
     selection.n_features_in_ = len(scores)
     if names is not None:

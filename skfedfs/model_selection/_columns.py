@@ -1,10 +1,7 @@
 """Which stages get the sites' own columns, and what can be checked from that before any upload."""
 
-from numbers import Integral
-
 from skfedfs.federation import Run
 from skfedfs.preprocessing import FederatedImputer, FederatedScaler
-from skfedfs.selectors import BaseFederatedSelector
 
 
 def reads_own_columns(
@@ -26,13 +23,8 @@ def reads_own_columns(
     return True
 
 
-def check_selectors(run: Run) -> None:
-    """Raise if a selector's parameters do not fit the columns, before earlier steps upload."""
+def check_columns(run: Run) -> None:
+    """Raise if a step's parameters do not fit the columns, before earlier steps upload."""
     for index, stage in enumerate(run.stages):
-        if isinstance(step := stage.estimator, BaseFederatedSelector) and reads_own_columns(
-            run, index
-        ):
-            grouping = step._grouping_for(run.start.n_features, run.start.feature_names)
-            if isinstance(step.n_features_to_select, Integral):
-                step._n_picks(grouping)
-            step._make_method(run.federation(index)._within(run.start))
+        if not stage.local and reads_own_columns(run, index):
+            stage.estimator.check_columns(run.first_setting(index))

@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import Bunch
 
-from skfedfs.federation import Run, Setting
-from skfedfs.model_selection._layout import Candidate, is_selector
+from skfedfs._targets import TargetFormat
+from skfedfs.federation import Run, Setting, name_result
+from skfedfs.model_selection._layout import Candidate
 from skfedfs.model_selection.scoring._method import calibration, roc_areas
 from skfedfs.selectors import describe_picks
 
@@ -32,7 +33,7 @@ def _fold_name(run: Run, index: int) -> object:
 def picks_of(run: Run, model: int) -> pd.DataFrame | None:
     """Describe the picks of the last selector before the stage `model`, if there is one."""
     after = run.stages[model].after
-    while after is not None and not is_selector(run.stages[after].estimator):
+    while after is not None and run.stages[after].role != "selector":
         after = run.stages[after].after
     if after is None:
         return None
@@ -137,8 +138,9 @@ def gather_evidence(run: Run, chosen: Candidate, folds: list[int]) -> Bunch:
     )
 
 
-def name_labels(search: Any, names: Sequence[Any]) -> None:
-    """Put each label's name beside its position in a fitted search's evidence."""
+def name_search(search: Any, features: Sequence[str] | None, target: TargetFormat) -> None:
+    """Name a fitted search's columns and labels, in its evidence too."""
+    name_result(search, [], features, target)
     for table in (search.evidence_.labels, search.evidence_.calibration):
-        if table is not None:
-            table["name"] = [str(names[j]) for j in table["label"]]
+        if table is not None and target.names is not None:
+            table["name"] = [target.names[j] for j in table["label"]]

@@ -11,7 +11,7 @@ from sklearn.base import clone, is_classifier
 from sklearn.model_selection import ParameterGrid
 from sklearn.pipeline import Pipeline
 
-from skfedfs.federation import Fold, Stage, Step, portion, steps_of, weight_of
+from skfedfs.federation import Fold, Stage, Step, portion, steps_of
 from skfedfs.model_selection.scoring._stage import HeldOutScores, protection_of
 
 _K = "n_features_to_select"
@@ -43,11 +43,6 @@ def _belongs(name: str, step: str, candidate: Candidate) -> bool:
     return type(candidate.estimator) is not Pipeline or name.partition("__")[0] in (step, "steps")
 
 
-def is_selector(step: Any) -> bool:
-    """Tell whether a step chooses columns."""
-    return hasattr(step, "get_support")
-
-
 def candidates_of(search: Any) -> list[Candidate]:
     """List the candidates in scikit-learn's order, each with the search's federation."""
     ParameterGrid(search.param_grid)  # for its checks
@@ -65,7 +60,7 @@ def candidates_of(search: Any) -> list[Candidate]:
                 )
             for step in steps:
                 if isinstance(step, Step) and search.federation is not None:
-                    step.federation = search.federation  # type: ignore[attr-defined]
+                    step.federation = search.federation
             found.append(Candidate(params, estimator, {k: (number, v) for k, v in places.items()}))
     if not found:
         raise ValueError("param_grid holds no candidate.")
@@ -75,7 +70,7 @@ def candidates_of(search: Any) -> list[Candidate]:
 def is_private(candidates: list[Candidate]) -> bool:
     """Tell whether any step adds privacy noise."""
     steps = [step for each in candidates for _, step in steps_of(each.estimator)]
-    return any(getattr(getattr(step, "federation", None), "privacy", None) for step in steps)
+    return any(isinstance(s, Step) and s.federation and s.federation.privacy for s in steps)
 
 
 def folds_of(cv: int | str, clients: Sequence[str], private: bool) -> list[Fold]:
@@ -102,12 +97,12 @@ class StagePlanner:
         for candidate in candidates:
             for name, step in steps_of(candidate.estimator):
                 if (key := _nest(candidate, name, step)) is not None:
-                    self._widest[key] = max(getattr(step, _K), self._widest.get(key, 0))
+                    self._widest[key] = max(_count(step), self._widest.get(key, 0))
         for fold in folds:
             for candidate in candidates:
                 steps = steps_of(candidate.estimator)
                 candidate.scores.append(self._scored(candidate, steps, fold))
-                whole = [(name, step) for name, step in steps if not is_selector(step)]
+                whole = [(name, step) for name, step in steps if not _selects(step)]
                 if search.references and not self._private and len(whole) < len(steps):
                     candidate.all_columns.append(self._scored(candidate, whole, fold))
         if search.refit is not False:
@@ -122,7 +117,9 @@ class StagePlanner:
         A row is on one side of each fold, so both sides may spend that fold's part.
         """
         stages, refit = self.stages, 0.0 if self._search.refit is False else 0.5
-        weights = {i: weight_of(stage.estimator) for i, stage in enumerate(stages) if stage.sends}
+        weights = {
+            i: stage.estimator.budget_weight for i, stage in enumerate(stages) if stage.sends
+        }
         totals = Counter[Fold]()
         for index, weight in weights.items():
             totals[stages[index].fold] += weight  # type: ignore[assignment]
@@ -148,7 +145,7 @@ class StagePlanner:
     def _scored(self, candidate: Candidate, steps: list[tuple[str, Any]], fold: Fold) -> int:
         model = self._chain(candidate, steps, fold)
         federated = [step for _, step in steps_of(candidate.estimator) if isinstance(step, Step)]
-        protection = protection_of(federated[-1].federation)  # type: ignore[attr-defined]
+        protection = protection_of(federated[-1].federation)
         scores = HeldOutScores(protection, self._search.scoring)
         held_out = replace(fold, held_out=True)
         return self._add(None, Stage("scores", scores, model, held_out, owner=self._search))
@@ -157,7 +154,7 @@ class StagePlanner:
         after = None
         for name, step in steps:
             stage, family = Stage(name, step, after, fold), candidate.family(name)
-            k = repr(getattr(step, _K, None))
+            k = repr(_count(step))
             if (key := _nest(candidate, name, step)) is not None:
                 widest = clone(step).set_params(**{_K: self._widest[key]})
                 source = self._add(key, replace(stage, estimator=widest))
@@ -170,8 +167,9 @@ class StagePlanner:
         return after
 
     def _ranking_before(self, stage: Stage) -> int | None:
-        """Return the widest selection, if one private model of it can serve every k in a fold."""
-        shared = self._private and stage.fold != Fold() and hasattr(stage.estimator, "_on_columns")
+        """Return the widest selection, if one model of it can serve every k in a fold."""
+        shared = stage.role == "classifier" and not stage.local and stage.estimator.nests
+        shared &= stage.fold != Fold()
         return self.stages[stage.after].source if shared and stage.after is not None else None
 
     def _add(self, key: Hashable, stage: Stage) -> int:
@@ -182,9 +180,17 @@ class StagePlanner:
         return self._known[key]
 
 
+def _count(step: Any) -> Any:
+    """Return how many columns a selector is to keep, and None for any other step."""
+    return step.n_features_to_select if _selects(step) else None
+
+
+def _selects(step: Any) -> bool:
+    return isinstance(step, Step) and step.role == "selector"
+
+
 def _nest(candidate: Candidate, name: str, step: Any) -> Hashable:
     """Identify the selectors that one ranking serves: they differ in a count, or in a share."""
-    k = getattr(step, _K, None)
-    if not (isinstance(k, Real) and getattr(step, "_nested", False)):
+    if not (isinstance(k := _count(step), Real) and step.nests):
         return None
     return "ranking", name, candidate.family(name), isinstance(k, Integral)

@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator
 from sklearn.utils import Bunch, Tags
 
-from skfedfs._utils import Array, Matrix
+from skfedfs._data import Data
+from skfedfs._utils import Array
 from skfedfs.federation import (
     Arrays,
+    Disclosure,
     Federation,
     Fold,
     Host,
@@ -17,12 +18,13 @@ from skfedfs.federation import (
     Run,
     Setting,
     Stage,
-    Step,
     check_arrays,
     simulate,
 )
 from skfedfs.model_selection._evidence import names_in
+from skfedfs.model_selection._evidence_step import EvidenceStep
 from skfedfs.model_selection._profile_sums import FEWEST_VALUES, PROFILE, profile_method
+from skfedfs.summaries import words
 
 #: A level is odd beyond this many of the others' deviations, and a spread beyond this factor.
 _LEVEL, _SPREAD = 3.0, 4.0
@@ -31,12 +33,16 @@ _HEAVY_TAILS = 8.0
 _FLAGS = ["client", "column", "sign", "mean", "deviation", "others_mean", "others_deviation"]
 
 
-class ColumnProfile(Step, BaseEstimator):
+class ColumnProfile(EvidenceStep):
     """Describes each column, and changes none."""
 
-    _parameter_constraints: dict[str, list[Any]] = {}
-    _takes_unrecorded = True
-    random_state = None
+    disclosure = Disclosure(
+        "describes each column",
+        "for each column, how many rows have a value, and sums that give its level, spread and "
+        "shape; without a secure sum, the result shows all sites where this one's stand out",
+        words.MOMENTS
+        | {"shape": "sums that give each column's level, spread, skew and tails here"},
+    )
 
     def __init__(self, federation: Federation | None = None) -> None:
         self.federation = federation
@@ -53,9 +59,6 @@ class ColumnProfile(Step, BaseEstimator):
     def _import(self, arrays: Arrays, setting: Setting) -> None:
         check_arrays(arrays, {"table": (len(PROFILE), setting.n_features)})
         self.table_ = arrays["table"]
-
-    def _apply(self, X: Matrix) -> Matrix:
-        return X
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -107,8 +110,7 @@ def profile_evidence(run: Run, stages: list[int]) -> dict[str, Any]:
 
 def own_flags(client: Host, totals: Any) -> pd.DataFrame:
     """Check a client's own columns against the totals, where they are."""
-    everything = {client.name: np.arange(client.X.shape[0])}
-    own = simulate(ColumnProfile(), client.X, client.Y, everything, seed=0).table_
+    own = simulate(ColumnProfile(), Data(client.X, client.Y), seed=0).table_
     rows = _flags(client.name, own, np.array(totals, dtype=np.float64), names_in(client.run.start))
     return pd.DataFrame(rows, columns=_FLAGS)
 

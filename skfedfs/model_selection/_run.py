@@ -12,9 +12,16 @@ import pandas as pd
 from scipy.stats import rankdata
 
 from skfedfs._metric_table import METRICS
+from skfedfs._targets import TargetFormat
 from skfedfs.federation import Fold, Host, PrivacyWarning, Run, Setting, assemble, keep_record
-from skfedfs.model_selection._columns import check_selectors
-from skfedfs.model_selection._evidence import curve_of, gather_evidence, scores_of, smallest_within
+from skfedfs.model_selection._columns import check_columns
+from skfedfs.model_selection._evidence import (
+    curve_of,
+    gather_evidence,
+    name_search,
+    scores_of,
+    smallest_within,
+)
 from skfedfs.model_selection._layout import (
     Candidate,
     StagePlanner,
@@ -77,7 +84,7 @@ class SearchRun(Run):
         return [[*in_folds, *self.before(final), final] for final in finals] or [in_folds]
 
     def finish(self, fit: Callable[[Iterable[int]], None]) -> Any:
-        check_selectors(self)
+        check_columns(self)
         search, candidates, folds = copy.copy(self.estimator), self.candidates, self._usable()
         wanted = [candidate.scores[f] for candidate in candidates for f in folds]
         wanted += [each.all_columns[f] for each in candidates if each.all_columns for f in folds]
@@ -125,6 +132,9 @@ class SearchRun(Run):
             curve=curve,
             smallest_k=int(smallest["k"]),
         )
+        search.n_features_in_ = self.start.n_features
+        target = self.target or TargetFormat.plain(self.start.n_labels, self.start.multiclass)
+        name_search(search, self.start.feature_names, target)
         keep_record(search, list(self.ids.values()), self.history(), self.privacy_spent())
         return search
 

@@ -3,11 +3,9 @@
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from numbers import Integral
-from typing import Any, Self
+from typing import Any
 
-import numpy as np
-import pandas as pd
-from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
+from sklearn.base import ClassifierMixin, MetaEstimatorMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import Pipeline
 from sklearn.utils import Bunch, Tags
@@ -15,13 +13,13 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from skfedfs._docs import with_common_docs
+from skfedfs._targets import TargetFormat
 from skfedfs._utils import Array
-from skfedfs._validation import HasMethods, Interval, StrOptions, check_fit_input
-from skfedfs.classifiers import TargetFormat, answer_as
-from skfedfs.federation import Federation, Run, Setting, SimulatedMixin, Step, steps_of
-from skfedfs.model_selection._evidence import name_labels
+from skfedfs._validation import HasMethods, Interval, StrOptions
+from skfedfs.federation import FederatedEstimator, Federation, Planner, Run, Setting, steps_of
+from skfedfs.model_selection._profile import ColumnProfile
 from skfedfs.model_selection._run import SearchRun
-from skfedfs.model_selection.scoring._stage import resolve_scoring, score_rows
+from skfedfs.model_selection.scoring._stage import HeldOutScores, resolve_scoring, score_rows
 
 
 def _has_decision_function(search: Any) -> bool:
@@ -29,7 +27,7 @@ def _has_decision_function(search: Any) -> bool:
 
 
 @with_common_docs
-class FederatedGridSearchCV(SimulatedMixin, ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
+class FederatedGridSearchCV(ClassifierMixin, MetaEstimatorMixin, FederatedEstimator, Planner):
     """Tune and validate a federated pipeline, as ``GridSearchCV`` does, with no pooled row.
 
     Every step is fitted inside each fold, and held-out rows are scored where they are, through
@@ -103,7 +101,7 @@ class FederatedGridSearchCV(SimulatedMixin, ClassifierMixin, MetaEstimatorMixin,
     """
 
     _parameter_constraints = {
-        **SimulatedMixin._parameter_constraints,
+        **FederatedEstimator._parameter_constraints,
         "estimator": [HasMethods(["fit"])],
         "param_grid": [Mapping, list],
         "scoring": [str, callable, list, tuple, set, Mapping, None],
@@ -111,12 +109,13 @@ class FederatedGridSearchCV(SimulatedMixin, ClassifierMixin, MetaEstimatorMixin,
         "refit": [bool, str, callable],
         "references": ["boolean"],
     }
-    _takes_unrecorded = _keeps_type = True
+    takes_unrecorded = keeps_dtype = True
+    own_steps = {"scores": HeldOutScores, "profile": ColumnProfile}
 
     best_estimator_: Any
     evidence_: Bunch
     multimetric_: bool
-    n_features_in_: int
+    target_: TargetFormat
 
     def __init__(
         self,
@@ -143,41 +142,10 @@ class FederatedGridSearchCV(SimulatedMixin, ClassifierMixin, MetaEstimatorMixin,
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(self, X: Any, Y: Any, client_ids: Any = None) -> Self:
-        """Run the search, with every client in this process.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The rows of all clients. The names of a DataFrame's columns reach every step.
-        Y : {array-like, sparse matrix} of shape (n_samples, n_labels) or (n_samples,)
-            A label matrix, with NaN for "not recorded", or one class per row.
-        client_ids : array-like of shape (n_samples,), default=None
-            The client that holds each row, as integers or strings. None means one client.
-
-        Returns
-        -------
-        self : FederatedGridSearchCV
-            The fitted search.
-        """
-        self._validate_params()
-        for name in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
-            delattr(self, name)  # a failed fit must not leave an old result in use
-        X, labels, classes, clients = check_fit_input(self, X, Y, client_ids)
-        self._fit_locally(X, labels, clients, multiclass=classes is not None)
-        target = TargetFormat.of(Y, labels, classes)
-        self.classes_ = target.classes
-        names = classes if classes is not None else getattr(Y, "columns", None)
-        if isinstance(names, np.ndarray | pd.Index):
-            self.label_names_ = np.array([str(name) for name in names], dtype=object)
-            name_labels(self, list(self.label_names_))
-        if hasattr(self, "best_estimator_"):
-            steps = [step for _, step in steps_of(self.best_estimator_)]
-            if hasattr(self, "feature_names_in_"):
-                steps[0].feature_names_in_ = self.feature_names_in_
-            if isinstance(steps[-1], Step):
-                answer_as(steps[-1], target)
-        return self
+    @property
+    def classes_(self) -> Array:
+        """The classes of a 1-D target, or the column numbers of a label matrix."""
+        return self.target_.classes
 
     def predict(self, X: Any) -> Array:
         """Return the labels or classes that `best_estimator_` predicts."""
@@ -206,7 +174,7 @@ class FederatedGridSearchCV(SimulatedMixin, ClassifierMixin, MetaEstimatorMixin,
         return scorers if self.multimetric_ else scorers["score"]
 
     def _scorer(self, metric: str) -> Callable[..., float]:
-        return partial(score_rows, metric=metric, labels=list(getattr(self, "label_names_", ())))
+        return partial(score_rows, metric=metric, labels=list(self.target_.names or ()))
 
     def _model(self) -> Any:
         check_is_fitted(self)
@@ -220,12 +188,13 @@ class FederatedGridSearchCV(SimulatedMixin, ClassifierMixin, MetaEstimatorMixin,
         )
         return self.best_estimator_
 
-    def _build_run(self, start: Setting, clients: Sequence[str], seed: int) -> Run:
+    def plan_run(self, start: Setting, clients: Sequence[str], seed: int) -> Run:
+        """Return the stages of the search.
+
+        :meta private:
+        """
         self._validate_params()
         return SearchRun.of(self, start, clients, seed)
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "cv_results_")
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

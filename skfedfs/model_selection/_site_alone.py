@@ -4,6 +4,7 @@ All of it is computed at the client from results that it holds, and none of it i
 """
 
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ import pandas as pd
 from sklearn.base import clone
 
 from skfedfs._rows import as_float64
+from skfedfs._targets import TargetFormat
 from skfedfs.federation import ClientError, Fold, Host, Step, simulate, steps_of
 from skfedfs.model_selection._layout import Candidate
 from skfedfs.model_selection.scoring._method import Scoring, metrics_of
@@ -55,14 +57,13 @@ def _alone(client: Host, chosen: Candidate, result: Any, n_folds: int) -> Any:
         if isinstance(step, Step):
             step.set_params(federation=None, verbose=0)  # type: ignore[attr-defined]
     search = type(result)(estimator, {}, cv=n_folds, references=False)
+    own = replace(
+        client.data,
+        X=as_float64(client.X),
+        clients={client.name: np.arange(client.X.shape[0])},
+        feature_names=start.feature_names,
+        target=TargetFormat.plain(start.n_labels, start.multiclass),
+    )
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # they would be taken for warnings about the joint fit
-        return simulate(
-            search,
-            as_float64(client.X),
-            client.Y,
-            {client.name: np.arange(client.X.shape[0])},
-            seed=client.run.seed,
-            multiclass=start.multiclass,
-            feature_names=start.feature_names,
-        ).evidence_
+        return simulate(search, own, seed=client.run.seed).evidence_

@@ -1,52 +1,34 @@
-"""What the imputer and the scaler share: a fit that reads no labels, and a checked transform."""
+"""The base class of federated transformers."""
 
 import warnings
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skfedfs._utils import Array
-from skfedfs._validation import check_client_ids, check_features
-from skfedfs.federation import FederatedMixin, PrivacyWarning, Setting
+from skfedfs._validation import check_features
+from skfedfs.federation import FederatedEstimator, PrivacyWarning, Setting, Step
 
 
-class BasePreparation(FederatedMixin, OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
-    """A transformer that learns a few numbers for each column."""
+class BaseFederatedTransformer(OneToOneFeatureMixin, TransformerMixin, FederatedEstimator, Step):
+    """Base class of the federated steps that transform each row by itself.
 
-    _takes_unrecorded = True
-    _budget_weight = 1.0
-    #: The attribute whose presence marks a finished fit.
-    _learnt: str
+    A subclass implements ``_make_method``, ``_adopt``, ``_export``, ``_import`` and ``_apply``, as
+    :doc:`/guide/extending` shows. Its constructor has the parameters `federation`, `n_jobs`,
+    `random_state` and `verbose`. If its output has other columns than its input, it also overrides
+    `get_feature_names_out` and `source_columns`.
+    """
 
-    def fit(self, X: Any, Y: Any = None, client_ids: Any = None) -> Self:
-        """Learn from the sums of all clients.
+    role = "transformer"
+    budget_weight = 1.0
+    takes_unrecorded = keeps_dtype = True
 
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The rows of all clients. NaN is a gap.
-        Y : None
-            Not used.
-        client_ids : array-like of shape (n_samples,), default=None
-            The client that holds each row, as integers or strings. None means one client.
-
-        Returns
-        -------
-        self : object
-            The fitted transformer.
-        """
-        self._validate_params()
-        self.__dict__.pop(self._learnt, None)  # a failed fit must not leave an old result in use
-        X = check_features(self, X, reset=True, own_type=True)
-        self._fit_locally(X, np.zeros((X.shape[0], 1)), check_client_ids(client_ids, X.shape[0]))
-        return self
-
-    def fit_transform(self, X: Any, y: Any = None, client_ids: Any = None) -> Any:
+    def fit_transform(self, X: Any, y: Any = None, client_ids: Any = None, **params: Any) -> Any:
         """Learn as `fit` does, and return `X` transformed."""
-        return self.fit(X, y, client_ids).transform(X)
+        return self.fit(X, y, client_ids, **params).transform(X)
 
     def transform(self, X: Any) -> Any:
         """Transform rows, each by itself.
@@ -64,8 +46,9 @@ class BasePreparation(FederatedMixin, OneToOneFeatureMixin, TransformerMixin, Ba
         check_is_fitted(self)
         return self._apply(check_features(self, X, reset=False))
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, self._learnt)
+    def source_columns(self) -> Array | None:
+        """Return the input column behind each output column."""
+        return np.arange(self.n_features_in_)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

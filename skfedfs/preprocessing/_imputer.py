@@ -9,13 +9,13 @@ from scipy import sparse
 from skfedfs._docs import with_common_docs
 from skfedfs._utils import Array, Matrix
 from skfedfs._validation import StrOptions
-from skfedfs.federation import Arrays, Federation, Method, Setting, check_arrays
-from skfedfs.preprocessing._base import BasePreparation, warn_of_hidden
-from skfedfs.summaries import Moments, PrivateHistograms, Quantiles
+from skfedfs.federation import Arrays, Disclosure, Federation, Method, Setting, check_arrays
+from skfedfs.preprocessing._base import BaseFederatedTransformer, warn_of_hidden
+from skfedfs.summaries import Moments, PrivateHistograms, Quantiles, words
 
 
 @with_common_docs
-class FederatedImputer(BasePreparation):
+class FederatedImputer(BaseFederatedTransformer):
     """Fill each gap with its column's mean or median over all clients.
 
     The result is that of scikit-learn's ``SimpleImputer`` on the pooled rows, however they are
@@ -52,12 +52,18 @@ class FederatedImputer(BasePreparation):
     """
 
     _parameter_constraints = {
-        **BasePreparation._parameter_constraints,
+        **BaseFederatedTransformer._parameter_constraints,
         "strategy": [StrOptions({"mean", "median"})],
         "add_indicator": ["boolean"],
     }
-    _learnt = "statistics_"
-    _fills_gaps = True
+    fills_missing = True
+    disclosure = Disclosure(
+        "fills gaps",
+        "for each column, how many rows have a value, and their sum or their counts in narrow "
+        "ranges",
+        words.COUNTS | words.SUMS | words.QUANTILES,
+        words.HISTOGRAMS,
+    )
 
     def __init__(
         self,
@@ -81,6 +87,10 @@ class FederatedImputer(BasePreparation):
         names = super().get_feature_names_out(input_features)
         marks = [f"missingindicator_{name}" for name in names[self.indicator_features_]]
         return np.array([*names, *marks], dtype=object)
+
+    def source_columns(self) -> Array:
+        """Return the input column behind each output column."""
+        return np.r_[np.arange(self.n_features_in_), self.indicator_features_]
 
     def _make_method(self, setting: Setting) -> Method:
         if setting.mechanism is not None:

@@ -11,16 +11,16 @@ from sklearn.utils.validation import check_is_fitted
 from skfedfs._docs import with_common_docs
 from skfedfs._utils import Array, Matrix, dense
 from skfedfs._validation import POSITIVE, check_features
-from skfedfs.federation import Arrays, Federation, Method, Setting, check_arrays
-from skfedfs.preprocessing._base import BasePreparation, warn_of_hidden
-from skfedfs.summaries import Moments, OnTransformedRows, PrivateHistograms, Quantiles
+from skfedfs.federation import Arrays, Disclosure, Federation, Method, Setting, check_arrays
+from skfedfs.preprocessing._base import BaseFederatedTransformer, warn_of_hidden
+from skfedfs.summaries import Moments, OnTransformedRows, PrivateHistograms, Quantiles, words
 
 #: What `clip` is under privacy, unless it is given.
 _PRIVATE_CLIP = 3.0
 
 
 @with_common_docs
-class FederatedScaler(BasePreparation):
+class FederatedScaler(BaseFederatedTransformer):
     """Centre and scale each column as the pooled rows would.
 
     The result is that of scikit-learn's ``StandardScaler``, or with `robust` of its
@@ -68,13 +68,19 @@ class FederatedScaler(BasePreparation):
     """
 
     _parameter_constraints = {
-        **BasePreparation._parameter_constraints,
+        **BaseFederatedTransformer._parameter_constraints,
         "robust": ["boolean"],
         "clip": [POSITIVE, None],
         "bounds": ["array-like", None],
         "fill_gaps": ["boolean"],
     }
-    _learnt = "scale_"
+    disclosure = Disclosure(
+        "puts columns on one scale",
+        "for each column, the sum of its values and of their squares, or their counts in narrow "
+        "ranges",
+        words.MOMENTS | words.QUANTILES,
+        words.HISTOGRAMS,
+    )
 
     def __init__(
         self,
@@ -108,7 +114,8 @@ class FederatedScaler(BasePreparation):
         return _by_column(X, np.multiply, self.scale_)
 
     @property
-    def _fills_gaps(self) -> bool:  # type: ignore[override]
+    def fills_missing(self) -> bool:  # type: ignore[override]
+        """Whether no NaN is left in the output."""
         return self.fill_gaps
 
     def _make_method(self, setting: Setting) -> Method:
@@ -176,7 +183,8 @@ class FederatedScaler(BasePreparation):
         X /= self.scale_
         return X
 
-    def _output(self, setting: Setting) -> Setting:
+    def output_setting(self, setting: Setting) -> Setting:
+        """Return the facts about the scaled rows, which are dense once centred."""
         return replace(setting, sparse=not self.centered_)
 
 

@@ -1,7 +1,6 @@
 """The selectors, and the base classes for writing another."""
 
 from skfedfs.selectors._base import BaseFederatedSelector, BaseSelector
-from skfedfs.selectors._base import fit_with_names as fit_with_names
 from skfedfs.selectors._describe import describe_picks as describe_picks
 from skfedfs.selectors.agfdo._selector import FederatedAGFDOSelector
 from skfedfs.selectors.forward._selector import FederatedForwardSelector

@@ -1,27 +1,29 @@
-"""The base classes: one `fit` that checks the input and calls a hook."""
+"""The base classes of selectors: a ranking, and the columns at its top."""
 
 import copy
 import time
 import warnings
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Mapping
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skfedfs._advice import option
+from skfedfs._base import ClientEstimator
+from skfedfs._data import Data
 from skfedfs._utils import Array, Matrix, varying_columns
-from skfedfs._validation import COUNT, Interval, RealNotInt, by_name, check_fit_input
-from skfedfs.federation import Arrays, FederatedMixin, Federation, Setting, check_arrays
+from skfedfs._validation import COUNT, Interval, RealNotInt, by_name
+from skfedfs.federation import Arrays, FederatedEstimator, Federation, Setting, Step, check_arrays
 from skfedfs.selectors._grouping import Grouping, Names
 
 
-class BaseSelector(SelectorMixin, BaseEstimator, ABC):
+class BaseSelector(SelectorMixin, ClientEstimator):
     """Base class of every selector: input checks, ranking and the transformer interface.
 
     A subclass implements ``_score_features(X, Y, clients)``, which returns one finite score per
@@ -57,44 +59,19 @@ class BaseSelector(SelectorMixin, BaseEstimator, ABC):
     array([False,  True])
     """
 
-    __metadata_request__fit = {"client_ids": True}
-
     _parameter_constraints: dict[str, list[Any]] = {
         "n_features_to_select": [COUNT, Interval(RealNotInt, 0, 1, closed="right"), None],
     }
 
-    n_features_in_: int
     history_: list[dict[str, Any]]
 
     def __init__(self, n_features_to_select: Any = None) -> None:
         self.n_features_to_select = n_features_to_select
 
-    def fit(self, X: Any, Y: Any, client_ids: Any = None) -> Self:
-        """Rank the features.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The rows of all clients.
-        Y : {array-like, sparse matrix} of shape (n_samples, n_labels) or (n_samples,)
-            Labels as 0/1, -1/+1 or booleans, or one class per row.
-        client_ids : array-like of shape (n_samples,), default=None
-            The client that holds each row, as integers or strings. None means one client.
-
-        Returns
-        -------
-        self : object
-            The fitted selector.
-        """
-        self._validate_params()
-        self.__dict__.pop("ranking_", None)  # a failed fit must not leave an old ranking in use
-        X, Y, _, clients = check_fit_input(self, X, Y, client_ids)
-        return self._fit_checked(X, Y, clients)
-
-    def _fit_checked(self, X: Matrix, Y: Matrix, clients: Mapping[Any, Array]) -> Self:
+    def _fit(self, data: Data) -> None:
+        X, Y, clients = data.X, data.Y, data.by_client
         if X.shape[0] == 1:
             raise ValueError("Features cannot be ranked from 1 sample.")
-        X = self._storage(X, len(clients))
         constant = None
         if self._may_inspect_rows():
             if not varying_columns(Y).any():
@@ -102,27 +79,29 @@ class BaseSelector(SelectorMixin, BaseEstimator, ABC):
                     "No label varies: every row has the same labels, or there is only one class."
                 )
             constant = ~varying_columns(X)
-        self._warn_if_too_many(X.shape[1])
-        self._fit(X, Y, clients, constant)
-        return self
+        self.warn_if_too_many(X.shape[1])
+        self._rank(self._score(replace(data, X=self._storage(X, len(clients)))), constant)
 
-    def fit_transform(self, X: Any, y: Any = None, client_ids: Any = None) -> Any:
+    def fit_transform(self, X: Any, y: Any = None, client_ids: Any = None, **params: Any) -> Any:
         """Rank the features as `fit` does, and return the selected columns of `X`."""
-        return self.fit(X, y, client_ids).transform(X)
+        return self.fit(X, y, client_ids, **params).transform(X)
 
     def transform(self, X: Any) -> Any:
         """Return the selected columns of `X`."""
         return super().transform(by_name(self, X))
 
+    def source_columns(self) -> Array:
+        """Return the positions of the selected columns."""
+        return self.get_support(indices=True)
+
     @abstractmethod
     def _score_features(self, X: Matrix, Y: Matrix, clients: Mapping[Any, Array]) -> Array:
         """Return one finite score per column, higher for better."""
 
-    def _fit(
-        self, X: Matrix, Y: Matrix, clients: Mapping[Any, Array], constant: Array | None
-    ) -> None:
-        start = time.perf_counter()
-        self._rank(self._score_features(X, Y, clients), constant)
+    def _score(self, data: Data) -> Array:
+        """Return the scores, and keep the record of the fit."""
+        start, clients = time.perf_counter(), data.by_client
+        scores = self._score_features(data.X, data.Y, clients)
         self.clients_ = np.array(list(clients))
         self.n_iter_ = 1
         self.history_ = [
@@ -137,6 +116,7 @@ class BaseSelector(SelectorMixin, BaseEstimator, ABC):
                 "seconds": time.perf_counter() - start,
             }
         ]
+        return scores
 
     def _storage(self, X: Matrix, n_clients: int) -> Matrix:
         """Return the same values, stored as this selector works on them fastest."""
@@ -167,13 +147,17 @@ class BaseSelector(SelectorMixin, BaseEstimator, ABC):
             return min(int(k), n_features)
         return max(1, n_features // 2 if k is None else int(round(k * n_features, 9)))
 
-    def _warn_if_too_many(self, n_features: int) -> None:
+    def warn_if_too_many(self, n_features: int) -> None:
+        """Warn if more columns are asked for than there are.
+
+        :meta private:
+        """
         k = self.n_features_to_select
         if isinstance(k, Integral) and int(k) > n_features:
             warnings.warn(
                 f"{option('n_features_to_select', int(k))} is above the {n_features} features, so "
                 "all are kept.",
-                stacklevel=3,
+                stacklevel=5,
             )
 
     def _get_support_mask(self) -> Array:
@@ -193,7 +177,7 @@ class BaseSelector(SelectorMixin, BaseEstimator, ABC):
         return tags
 
 
-class BaseFederatedSelector(FederatedMixin, BaseSelector):
+class BaseFederatedSelector(BaseSelector, FederatedEstimator, Step):
     """Base class of the selectors that run as a client half and a server half.
 
     A subclass implements ``_make_method(setting)``, which returns a
@@ -230,10 +214,13 @@ class BaseFederatedSelector(FederatedMixin, BaseSelector):
 
     _parameter_constraints = {
         **BaseSelector._parameter_constraints,
-        **FederatedMixin._parameter_constraints,
+        **FederatedEstimator._parameter_constraints,
         "include": ["array-like", str, None],
         "feature_groups": ["array-like", Mapping, None],
     }
+
+    role = "selector"
+    budget_weight = 4.0
 
     include: Any = None
     feature_groups: Any = None
@@ -259,14 +246,29 @@ class BaseFederatedSelector(FederatedMixin, BaseSelector):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _fit(
-        self, X: Matrix, Y: Matrix, clients: Mapping[Any, Array], constant: Array | None
-    ) -> None:
-        self._rank(self._score_features(X, Y, clients), constant)
+    def parameters_per_label(self, setting: Setting) -> int:
+        """Count a linear model on all columns, which a selector's sums may give."""
+        return setting.n_features + 1
+
+    def check_columns(self, setting: Setting) -> None:
+        """Raise if the count, `include` or `feature_groups` do not fit these columns."""
+        grouping = self._grouping_for(setting.n_features, setting.feature_names)
+        if isinstance(self.n_features_to_select, Integral):
+            self._n_picks(grouping)
+        self._make_method(setting)
+
+    def narrowed(self, kept: Any, setting: Setting) -> Self:
+        """Return a fitted copy whose `n_features_to_select` is `kept`."""
+        narrow = copy.copy(self)
+        narrow.n_features_to_select = kept
+        return narrow
+
+    def _score(self, data: Data) -> Array:
+        self._simulate(data)
+        return self.scores_
 
     def _score_features(self, X: Matrix, Y: Matrix, clients: Mapping[Any, Array]) -> Array:
-        self._fit_locally(X, Y, clients)
-        return self.scores_
+        return self._score(Data(X, Y, clients))
 
     def _adopt(self, server: Any, setting: Setting) -> None:
         if setting.mechanism is None and setting.n_features > 1 and not np.any(server.scores):
@@ -290,17 +292,6 @@ class BaseFederatedSelector(FederatedMixin, BaseSelector):
 
     def _apply(self, X: Matrix) -> Matrix:
         return X[:, self.get_support(indices=True)]
-
-    @property
-    def _nested(self) -> bool:
-        """Whether `_narrowed` gives the columns that a new fit would."""
-        return False
-
-    def _narrowed(self, k: Any) -> Self:
-        """Return a fitted copy that keeps only `k` columns."""
-        narrow = copy.copy(self)
-        narrow.n_features_to_select = k
-        return narrow
 
     def _grouping_for(self, n_features: int, names: Names) -> Grouping:
         """Check `include` and `feature_groups` against these columns."""
@@ -332,10 +323,14 @@ class BaseFederatedSelector(FederatedMixin, BaseSelector):
     def _columns_in_order(self, scores: Array, last: Array) -> Array:
         return self._fitted_grouping(len(scores)).order(scores, last)
 
-    def _warn_if_too_many(self, n_features: int) -> None:
+    def warn_if_too_many(self, n_features: int) -> None:
+        """Warn if more columns are asked for than there are.
+
+        :meta private:
+        """
         if (ids := self.feature_groups) is not None:
             n_features = len(set(map(str, ids.values() if isinstance(ids, Mapping) else ids)))
-        super()._warn_if_too_many(n_features)
+        super().warn_if_too_many(n_features)
 
     def _get_support_mask(self) -> Array:
         check_is_fitted(self)
@@ -345,11 +340,3 @@ class BaseFederatedSelector(FederatedMixin, BaseSelector):
 
     def _may_inspect_rows(self) -> bool:
         return self._checked_federation().privacy is None
-
-
-def fit_with_names(
-    selector: BaseSelector, X: Matrix, Y: Matrix, clients: Mapping[Any, Array], names: list[str]
-) -> BaseSelector:
-    """Fit a selector on checked input whose columns have names, which a matrix cannot carry."""
-    selector.n_features_in_, selector.feature_names_in_ = len(names), np.array(names, dtype=object)
-    return selector._fit_checked(X, Y, clients)

@@ -6,9 +6,9 @@ from typing import Any
 
 from jinja2 import Environment, StrictUndefined
 
+from skfedfs import _registry
 from skfedfs._version import __version__
-from skfedfs.federation import ClientError
-from skfedfs.sites._arrays import describe_array
+from skfedfs.federation import ClientError, Disclosure, Planner, Step
 from skfedfs.sites._budget import Spending, rounded_down
 from skfedfs.sites._job import Job
 from skfedfs.sites._ledger import Entry, PrivacyLedger, cost_of, now
@@ -17,47 +17,7 @@ from skfedfs.sites._record import arrays_in, steps_in
 from skfedfs.sites._refusal import RefusedError
 from skfedfs.sites._rehearsal import names_in, rehearse
 
-#: What each method does, and what a site uploads for it when there is no noise.
-_METHODS = {
-    "impute": (
-        "fills gaps",
-        "for each column, how many rows have a value, and their sum or their counts in narrow "
-        "ranges",
-    ),
-    "scale": (
-        "puts columns on one scale",
-        "for each column, the sum of its values and of their squares, or their counts in narrow "
-        "ranges",
-    ),
-    "forward": (
-        "chooses columns",
-        "how many rows have each label, each column's sum over those rows, and sums of products "
-        "of columns: enough to fit any linear model on them",
-    ),
-    "agfdo": ("chooses columns", "in each round, one score for each column, and one for the fit"),
-    "hbcpso": ("chooses columns", "in each round, one score for each column, and one for the fit"),
-    "logistic": (
-        "trains a logistic model",
-        "in each round, sums over the rows that tell how the model errs and how to improve it",
-    ),
-    "afc": (
-        "trains a neural network",
-        "sums and squares of each column, which labels it records, and in each round how training "
-        "here changed the weights or, for SCAFFOLD, the mean gradient too",
-    ),
-    "mlknn": ("predicts from similar rows", "nothing: the model is fitted here, and stays here"),
-    "search": (
-        "scores models on rows that were set aside",
-        "sums of errors, and for each label the counts of rows with and without it in narrow "
-        "ranges of predicted risk",
-    ),
-}
-_PROFILE = (
-    "describes each column",
-    "for each column, how many rows have a value, and sums that give its level, spread and shape; "
-    "without a secure sum, the result shows all sites where this one's stand out",
-)
-_OUTSIDE = "comes from another package", "the arrays that its package defines"
+_UNDECLARED = Disclosure("comes from another package", "the arrays that its package defines")
 _OUTCOMES = {
     "result": "The site got the result.",
     "refused": "The site refused, before it told anything of its file.",
@@ -164,7 +124,7 @@ def _arrays(sent: list[dict[str, Any]], steps: list[dict[str, Any]]) -> list[dic
         largest = max(alike, key=lambda array: array["bytes"])["shape"]
         varies = any(array["shape"] != largest for array in alike)
         # A grid may try several methods as one step.
-        words = [describe_array(s["method"], s["noise"], name) for s in steps if s["name"] == step]
+        words = [_declared(s).holds(name, s["noise"]) for s in steps if s["name"] == step]
         lines.append(
             {
                 "step": step,
@@ -178,10 +138,17 @@ def _arrays(sent: list[dict[str, Any]], steps: list[dict[str, Any]]) -> list[dic
     return lines
 
 
+def _declared(step: dict[str, Any]) -> Disclosure:
+    """Ask the class behind a step of the ledger for its words, if it is installed."""
+    if (entry := _registry.named(step["method"])) is None:
+        return _UNDECLARED
+    if issubclass(kind := entry.load(), Planner):
+        kind = kind.own_steps.get(step["name"], Step)
+    return kind.disclosure or _UNDECLARED
+
+
 def _step(step: dict[str, Any]) -> dict[str, Any]:
-    does, sends = _METHODS.get(step["method"], _OUTSIDE)
-    if (step["method"], step["name"]) == ("search", "profile"):
-        does, sends = _PROFILE
+    does, sends = _declared(step).does, _declared(step).sends
     if step["noise"]:
         sends = "sums or counts to which each row adds a bounded amount, with random noise"
     return step | {"does": does, "sends": sends}

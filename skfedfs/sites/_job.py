@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.base import clone
 
 from skfedfs._config import from_config, to_config
+from skfedfs._targets import TargetFormat
 from skfedfs._utils import atomic_path
 from skfedfs.federation import Run, Setting, draw_seed
 from skfedfs.model_selection import reads_own_columns
@@ -64,7 +65,8 @@ def outline(estimator: Any, n_sites: int = 0, multiclass: bool = False) -> Run:
 def agreed_run(estimator: Any, agreed: dict[str, Any], dictionary: dict[str, Any] | None) -> Run:
     """Build the run, as every party does, from the facts that come with the greeting."""
     sites, features = list(agreed["sites"]), agreed["features"]
-    run = plan_across_sites(estimator, setting_of(agreed), sites, agreed["seed"])
+    target = TargetFormat.named(agreed["labels"], agreed["multiclass"])
+    run = plan_across_sites(estimator, setting_of(agreed), sites, agreed["seed"], target)
     if (groups := agreed.get("groups")) is not None:
         for selector in _ungrouped_selectors(run):
             selector.set_params(feature_groups=groups)

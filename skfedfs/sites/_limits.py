@@ -6,11 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from skfedfs import _registry
 from skfedfs._memory import require_memory
 from skfedfs._rows import n_stored
 from skfedfs._utils import Array, Matrix, dense, stored_share
-from skfedfs.federation import Arrays, Fold, Host, Method, Plan, Stage
+from skfedfs.federation import Arrays, Fold, Host, Method, Plan
 from skfedfs.sites._policy import Policy
 from skfedfs.sites._refusal import RefusedError
 from skfedfs.tables import listed
@@ -36,7 +35,7 @@ class Limits:
             whole_roster = federation.selection is None and federation.clustering is None
             if federation.encryption is not None and whole_roster and not run.single:
                 self.policy.check_roster(federation, n_sites, self.n_pinned)
-            if not any(_kind(run.stages[j]) != "preparation" for j in run.before(index)):
+            if not any(run.stages[j].role != "transformer" for j in run.before(index)):
                 self._check_memory(index, run.sketch(index), self.host.X, ahead=True)
         if not run.private:
             exposed = {run.stages[index].fold.training for index in sending if self._open(index)}
@@ -52,7 +51,8 @@ class Limits:
             self._check_memory(index, method, X, ahead=False)
         if most is not None and self._open(index):
             stage = self.host.run.stages[index]
-            n_parameters, n_rows = _n_parameters(stage, X.shape[1]), method.rows_covered(X.shape[0])
+            n_parameters = stage.estimator.parameters_per_label(self.host.run.setting(index))
+            n_rows = method.rows_covered(X.shape[0])
             if n_parameters > most * n_rows:
                 raise RefusedError(
                     f"step {stage.name!r} has {n_parameters} parameters for a label on {n_rows} "
@@ -129,20 +129,6 @@ class Limits:
             needed += a_copy * len(folds) * (1 + len(list(run.before(index))))
         fewer = " Or use fewer folds and candidates." * (len(sizes) > 1)
         require_memory(needed, method.memory_advice + fewer)
-
-
-def _kind(stage: Stage) -> str:
-    entry = _registry.entry_of(stage.owner or stage.estimator)
-    return "outside" if entry is None else entry.kind
-
-
-def _n_parameters(stage: Stage, n_features: int) -> int:
-    """Count the parameters of one label's model. A selector's sums give that of all columns."""
-    if _kind(stage) in ("preparation", "search"):
-        return 0
-    if (hidden := getattr(stage.estimator, "hidden_layer_size", None)) is not None:
-        return hidden * (n_features + 2) + 1
-    return n_features * (1 if getattr(stage.estimator, "terms", "linear") == "linear" else 3) + 1
 
 
 def _other(fold: Fold) -> Fold:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from skfedfs import _registry
+from skfedfs._targets import TargetFormat
 from skfedfs._validation import COUNT, POSITIVE, Interval
 from skfedfs.federation import Federation, Part, Run, SecureSum, Setting, build_run
 from skfedfs.sites._budget import Cost, Spending, rounded_down
@@ -30,9 +31,15 @@ def methods_of(run: Run) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def plan_across_sites(estimator: Any, start: Setting, sites: Sequence[str], seed: int) -> Run:
+def plan_across_sites(
+    estimator: Any,
+    start: Setting,
+    sites: Sequence[str],
+    seed: int,
+    target: TargetFormat | None = None,
+) -> Run:
     """Build the run of an estimator, and refuse what only a simulation may do."""
-    run = build_run(estimator, start, sites, seed)
+    run = build_run(estimator, start, sites, seed, target)
     methods_of(run)
     for federation in run.federations:
         _check_deployable(federation)
@@ -147,15 +154,13 @@ class Policy(Part):
 
     def check_roster(self, federation: Federation, n_members: int, n_pinned: int) -> None:
         """Refuse a secure sum among too few, or one that leaves too much noise to others."""
-        assert isinstance(federation.encryption, SecureSum)
-        shares = federation._quorum(n_members)
         # Peers with a laxer policy could finish the sum without this site, so what counts is the
         # smallest total that the protocol itself would reveal.
-        fewest = max(federation.encryption._threshold(n_members), shares)
-        if min(fewest, n_members) <= self.min_peers:
+        shares, fewest = federation.secure_sum_sizes(n_members)
+        if fewest <= self.min_peers:
             raise RefusedError(
                 f"its policy needs {self.min_peers} peers in every total, and this secure sum "
-                f"could reveal one with {min(fewest, n_members) - 1}; add sites or raise the "
+                f"could reveal one with {fewest - 1}; add sites or raise the "
                 "threshold of SecureSum"
             )
         trusted = self.max_contributors or 1 + n_pinned

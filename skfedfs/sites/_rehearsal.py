@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
+from skfedfs._data import Data
 from skfedfs.federation import Arrays, Host, Packet, Participant, Plan, Reply, conduct
 from skfedfs.sites._job import Job, agreed_run
 from skfedfs.sites._link import Link
@@ -49,7 +50,7 @@ def rehearse(job: Job, unrecorded: bool = False) -> list[Upload]:
         scores = X[:, np.arange(n_labels) % width] + rng.normal(size=(_ROWS, n_labels))
         Y = scores == scores.max(axis=1, keepdims=True) if job.multiclass else scores > 0
         run = agreed_run(clone(estimator), agreed, None)
-        hosts[name] = Host(name, X, Y.astype(np.float64), run)
+        hosts[name] = Host(name, Data(X, Y.astype(np.float64)), run)
 
     uploads: list[Upload] = []
 

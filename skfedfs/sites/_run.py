@@ -14,8 +14,9 @@ from skfedfs.federation import (
     conduct,
     draw_seed,
 )
-from skfedfs.io import name_fitted, to_document
-from skfedfs.model_selection import check_selectors
+from skfedfs.io import to_document
+from skfedfs.model_selection import check_columns
+from skfedfs.selectors import BaseSelector
 from skfedfs.sites._columns import agree, check_description, shared_reading
 from skfedfs.sites._job import Job, agreed_run, seeded
 from skfedfs.sites._keys import is_site_name
@@ -62,7 +63,6 @@ def _lead(job: Job, runtime: Link, outline: Run) -> Any:
     answers = _introduce(runtime, Packet(request), outline)
     descriptions = {name: answer["columns"] for name, answer in answers.items()}
     agreed = agree(descriptions, job.feature_names, job.label_names, private=outline.private)
-    features, labels = agreed["features"], agreed["labels"]
     runtime.job = agreed | {
         "groups": agreed["groups"] if job.whole_groups else None,
         "multiclass": bool(job.multiclass),
@@ -71,11 +71,10 @@ def _lead(job: Job, runtime: Link, outline: Run) -> Any:
         "sites": {name: answer["nonce"] for name, answer in answers.items()},
     }
     run = agreed_run(estimator, runtime.job, job.dictionary)
-    check_selectors(run)
-    if hasattr(estimator, "_warn_if_too_many"):
-        estimator._warn_if_too_many(len(features))
+    check_columns(run)
+    if isinstance(estimator, BaseSelector):
+        estimator.warn_if_too_many(run.start.n_features)
     estimator = conduct(run, runtime)
-    name_fitted(estimator, features, labels, job.multiclass)
     estimator.lacking_, estimator.reading_ = agreed["lacking"], shared_reading(descriptions)
 
     result = Packet({"step": "result", "result": to_document(estimator)})

@@ -276,7 +276,7 @@ class Site:
                 run = agreed_run(estimator, job, request.get("dictionary"))
                 run.method(0)
             data = self.table.for_run(request.get("dictionary"), run.private)
-            host = Host(self.identity.name, *self.table.rows(data, job, run), run)
+            host = Host(self.identity.name, self.table.rows(data, job, run), run)
             self._current = notes["digest"], host
         host = self._current[1]
         host.state, host.guard = state, partial(self._guard, host, notes)

@@ -9,9 +9,10 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import Bunch
 
+from skfedfs._data import Data
 from skfedfs._rows import has_nan
-from skfedfs._utils import Matrix, dense
-from skfedfs._validation import check_labels
+from skfedfs._utils import dense
+from skfedfs._validation import check_groups, check_labels
 from skfedfs.federation import Run
 from skfedfs.sites._columns import may_lack_labels
 from skfedfs.sites._refusal import RefusedError
@@ -67,7 +68,7 @@ class SiteFile:
             )
         return self.own
 
-    def rows(self, data: Bunch, job: dict[str, Any], run: Run) -> tuple[Matrix, Matrix]:
+    def rows(self, data: Bunch, job: dict[str, Any], run: Run) -> Data:
         """Return the job's features and labels as float64."""
         aligned = align(data, job["features"], job["labels"], source="The file")
         X, Y = aligned.data, aligned.target
@@ -96,7 +97,7 @@ class SiteFile:
             if not run.private and not single.all():
                 raise RefusedError("not every row has exactly one of the classes")
             Y = np.where(single, dense(Y), 0.0)
-        return X, Y
+        return Data(X, Y, groups=check_groups(data.get("groups"), X.shape[0]))
 
     def check_names(self, data: Bunch, features: list[str], labels: list[str], given: bool) -> None:
         """Refuse names that were not declared. Without a dictionary, only the site is warned.

@@ -10,6 +10,7 @@ from unittest import SkipTest
 import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 
+from skfedfs._data import Data
 from skfedfs._utils import Array, dense
 from skfedfs.federation import (
     Arrays,
@@ -18,6 +19,7 @@ from skfedfs.federation import (
     Host,
     Method,
     Packet,
+    Participant,
     PrivacyWarning,
     Reply,
     Run,
@@ -81,13 +83,27 @@ def check_the_exported_result_is_all_that_a_site_needs(estimator: Any) -> None:
                 site.accept(0, exported | {name: wrong})
 
 
+def check_the_disclosure_names_every_array(estimator: Any) -> None:
+    if estimator.disclosure is None:
+        raise SkipTest("It has no disclosure.")
+    sites, sent = _Sites(estimator, anew=False), set[str]()
+
+    def watch(index: int, participant: Participant, packet: Packet) -> None:
+        participant.after_upload = lambda plan, upload: sent.update(upload)
+
+    sites.hosts["0"].guard = watch
+    conduct(_run_of(estimator), sites)
+    silent = sorted(name for name in sent if estimator.disclosure.holds(name, False) is None)
+    expect.assertFalse(silent, f"Its disclosure has no words for the arrays {silent}.")
+
+
 def check_no_row_moves_a_private_upload_beyond_its_release(estimator: Any) -> None:
     """Follow a private fit with one client, whose first row takes many extreme values.
 
     That can find a wrong bound, but cannot prove a right one.
     """
     refusals = []
-    cases = list(itertools.product(["gaussian", "laplace"], {False, estimator._takes_unrecorded}))
+    cases = list(itertools.product(["gaussian", "laplace"], {False, estimator.takes_unrecorded}))
     for mechanism, unrecorded in cases:
         setting = Setting(D, Y.shape[1], mechanism=mechanism, unrecorded=unrecorded)
         try:
@@ -152,7 +168,7 @@ def _follow(method: Method, neighbours: list[tuple[Array, Array]], mechanism: st
 def _fit_as_stage(estimator: Any, anew: bool) -> Any:
     fitted = fit(estimator)
     try:
-        fitted._output(Setting(D, Y.shape[1]))
+        fitted.output_setting(Setting(D, Y.shape[1]))
     except ValueError as refusal:  # it says that it cannot be one
         raise SkipTest(str(refusal)) from None
     return conduct(_run_of(estimator), _Sites(estimator, anew))
@@ -169,19 +185,19 @@ class _Sites:
 
     def __init__(self, estimator: Any, anew: bool) -> None:
         self._estimator, self._anew = estimator, anew
-        self._hosts = {name: self._host(name, {}) for name in _CLIENTS}
+        self.hosts = {name: self._host(name, {}) for name in _CLIENTS}
 
     def exchange(self, packets: Mapping[str, Packet], timeout: float | None) -> Iterator[Reply]:
         for name, packet in packets.items():
-            host = self._hosts[name]
+            host = self.hosts[name]
             yield Reply(name, host.handle(pickle.loads(pickle.dumps(packet))), 0.0)
             if self._anew:
-                self._hosts[name] = self._host(name, {k: _stored(v) for k, v in host.state.items()})
+                self.hosts[name] = self._host(name, {k: _stored(v) for k, v in host.state.items()})
 
     def _host(self, name: str, state: dict[str, Arrays]) -> Host:
         own = int(name) == IDS
         rows = rows_for(self._estimator)[own], Y[own].astype(np.float64)
-        return Host(name, *rows, _run_of(self._estimator), state)
+        return Host(name, Data(*rows), _run_of(self._estimator), state)
 
 
 def _stored(arrays: Arrays) -> Arrays:

@@ -8,6 +8,7 @@ from sklearn.feature_selection import SelectKBest
 from sklearn.linear_model import Lasso
 from sklearn.preprocessing import minmax_scale, scale
 
+from skfedfs._data import Data
 from skfedfs.baselines import FeatureElectionSelector, SSFMLFSSelector, _ssfmlfs
 from skfedfs.federation import Federation, SecureSum
 
@@ -70,7 +71,9 @@ def literal_distances(X, ids):
 
 def graph(X, ids, **params):
     selector = SSFMLFSSelector(random_state=0, **params)
-    selector._fit_locally(X, np.zeros((len(X), 1)), {c: np.flatnonzero(ids == c) for c in range(3)})
+    selector._simulate(
+        Data(X, np.zeros((len(X), 1)), {c: np.flatnonzero(ids == c) for c in range(3)})
+    )
     radius, distance = selector._graph
     return radius, distance / distance.sum()
 

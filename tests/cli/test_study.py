@@ -177,14 +177,15 @@ def told(command, capsys):
     return capsys.readouterr()
 
 
-def test_only_a_study_passes_its_layout_on_and_says_so(table, capsys):
+def test_a_result_passes_its_layout_on_and_says_so(table, capsys):
     table = table.dropna()[["a", "b", "tags"]]
     table.to_csv("odd.csv", index=False, sep=";", decimal=",")
     table[:3].to_csv("new.csv", index=False)
     select = "select odd.csv --labels tags --delimiter ; --decimal , --skip-lines 2 -k 2"
     run(f"{select} -o list.json", capsys)
-    found = pd.read_csv(io.StringIO(run("transform list.json new.csv", capsys)))
-    assert_allclose(found, table[["a", "b"]][:3])
+    for file in ("odd.csv", "new.csv --delimiter , --decimal ."):
+        found = pd.read_csv(io.StringIO(run(f"transform list.json {file}", capsys)))
+        assert_allclose(found[:1], table[["a", "b"]][2:3])
     run(f"{select} --model logistic -o study.json", capsys)
     said = told("predict study.json odd.csv --decimal ,", capsys).err
     assert said.endswith("were: --delimiter ';' --skip-lines 2\n")
@@ -240,11 +241,6 @@ def test_a_new_file_without_the_site_file_is_warned_of(capsys):
     assert given.out == old.out != new.out
     assert "'west.site.toml', and new.csv with none" in new.err
     assert "warning" not in old.err + given.err
-
-
-def test_the_federation_can_be_set_to_none(capsys):
-    plain = run(f"{SELECT} --missing zero -k 2", capsys)
-    assert run(f"{SELECT} --missing zero -k 2 --keep 0.1 --set federation=null", capsys) == plain
 
 
 def test_whole_groups_go_with_the_indicators_of_gaps(table, capsys):

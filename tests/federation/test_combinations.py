@@ -10,6 +10,7 @@ from sklearn.base import clone
 from toy_method import MeanSelector, toy_data
 
 from skfedfs import federation
+from skfedfs._data import Data
 from skfedfs._validation import check_client_ids
 from skfedfs.datasets import make_federated_multilabel
 from skfedfs.federation import (
@@ -139,7 +140,10 @@ def test_an_encrypted_upload_that_failed_cannot_be_asked_for_again():
     X, Y, ids = toy_data(3)
     parts = Federation(encryption=SecureSum(), faults={1: Scaling(1e200)})
     run = build_run(MeanSelector(federation=parts), Setting(X.shape[1], 3), ["0", "1", "2"], 0)
-    method, runtime = run.method(0), LocalRuntime(deal(run, X, Y, check_client_ids(ids, len(X))), 1)
+    method, runtime = (
+        run.method(0),
+        LocalRuntime(deal(run, Data(X, Y, check_client_ids(ids, len(X)))), 1),
+    )
     with pytest.raises(ClientError, match="overflow"):
         run_rounds(method, parts, runtime, 0)
     again = Packet({"step": "keys", "round": 2, "members": ["0", "1", "2"]})

@@ -15,6 +15,7 @@ from skfedfs.sites import load_job
 from skfedfs.sites._policy import Policy
 
 STORED = Path(__file__).parents[1] / "stored"
+LAYERS = ("coefs", "intercepts")
 
 
 def document(name):
@@ -43,7 +44,13 @@ def assert_holds(now, then):
 )
 def test_a_result(name, load, command, capsys):
     path = STORED / f"{name}.json"
-    assert_holds(to_document(load(path)), document(path))
+    now, then = to_document(result := load(path)), document(path)
+    if command == "predict":  # it is written as a pipeline
+        weights = {key: [a.tolist() for a in getattr(result, f"{key}_")] for key in LAYERS}
+        flags = {"multilabel": result.multilabel_, "unit_rows": result.unit_rows_}
+        now |= now["record"] | weights | flags | {"classifier": now["estimator"]}
+        now["format"] = "skfedfs-classifier"
+    assert_holds(now, then)
     assert main([command, str(path), str(STORED / "rows.csv")]) == 0
     found = pd.read_csv(io.StringIO(capsys.readouterr().out))
     assert_frame_equal(found, pd.read_csv(path.with_suffix(".csv")), rtol=1e-10)

@@ -60,7 +60,7 @@ def test_a_group_counts_as_one_and_what_is_included_comes_first(selector, tmp_pa
         at_site._import(selector._export() | {"ranking": np.arange(1.0, 9)}, setting)
 
     fewer = clone(selector).set_params(n_features_to_select=3).fit(X, Y)
-    assert_array_equal(selector._narrowed(3).get_support(), fewer.get_support())
+    assert_array_equal(selector.narrowed(3, setting).get_support(), fewer.get_support())
 
 
 @SELECTORS

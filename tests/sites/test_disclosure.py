@@ -13,9 +13,8 @@ from sklearn.base import clone
 from skfedfs import _registry, metrics
 from skfedfs._metric_table import SUMMED
 from skfedfs.cli import main
-from skfedfs.federation import ClientError, DifferentialPrivacy, SecureSum
+from skfedfs.federation import ClientError, DifferentialPrivacy, Planner, SecureSum
 from skfedfs.sites import Job, save_job
-from skfedfs.sites._arrays import _NOISY, _OPEN, describe_array
 from skfedfs.sites._record import arrays_in
 from skfedfs.sites._rehearsal import rehearse
 
@@ -110,9 +109,11 @@ def test_every_array_that_a_method_uploads_is_described(method, noise):
             continue
         for unrecorded in (False, True):
             sent |= {name for step, name, _ in rehearse(job, unrecorded) if step != "model"}
-    assert {name for name in sent if describe_array(method, noise, name) is None} == set()
-    unsent = {key for key in (_NOISY if noise else _OPEN)[method] if not matching(sent, key)}
-    assert unsent == set()
+    kinds = estimator.own_steps.values() if isinstance(estimator, Planner) else [estimator]
+    words = [kind.disclosure for kind in kinds]
+    assert {name for name in sent if not any(each.holds(name, noise) for each in words)} == set()
+    described = {key for each in words for key in (each.noisy_arrays if noise else each.arrays)}
+    assert {key for key in described if not matching(sent, key)} == set()
 
 
 def test_an_array_has_one_line_and_a_rehearsal_shows_no_progress(capsys):

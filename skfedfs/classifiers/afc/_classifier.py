@@ -2,11 +2,7 @@
 
 from itertools import pairwise
 from numbers import Real
-from typing import Any, Self
-
-import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import Tags
+from typing import Any
 
 from skfedfs._docs import with_common_docs
 from skfedfs._validation import (
@@ -15,25 +11,23 @@ from skfedfs._validation import (
     POSITIVE,
     Interval,
     StrOptions,
-    check_fit_input,
 )
-from skfedfs.classifiers._spelling import answer_as
-from skfedfs.classifiers._targets import TargetFormat, label_numbers
 from skfedfs.classifiers.afc._algorithms import choose_algorithm
 from skfedfs.classifiers.afc._averaging import AveragingMethod
+from skfedfs.classifiers.afc._disclosure import DISCLOSURE
 from skfedfs.classifiers.afc._model import Layers, ModelServer, Training
 from skfedfs.classifiers.afc._network import Network
 from skfedfs.classifiers.afc._predictions import NetworkPredictions
 from skfedfs.classifiers.afc._private import PrivateMethod
 from skfedfs.classifiers.afc._scaling import warn_of_wild_columns
-from skfedfs.federation import Arrays, FederatedMixin, Federation, Method, Setting, check_arrays
+from skfedfs.federation import Arrays, Federation, Method, Setting, check_arrays
 
 #: The default number of training rounds, by privacy mechanism.
 _ROUNDS = {None: 50, "gaussian": 30, "laplace": 2}
 
 
 @with_common_docs
-class FederatedAFCClassifier(NetworkPredictions, FederatedMixin, ClassifierMixin, BaseEstimator):
+class FederatedAFCClassifier(NetworkPredictions):
     r"""A logistic model, with an optional hidden layer, trained across clients.
 
     In each round, clients run a few epochs of stochastic gradient descent from the global weights
@@ -158,7 +152,7 @@ class FederatedAFCClassifier(NetworkPredictions, FederatedMixin, ClassifierMixin
     """
 
     _parameter_constraints = {
-        **FederatedMixin._parameter_constraints,
+        **NetworkPredictions._parameter_constraints,
         "hidden_layer_size": [COUNT, None],
         "algorithm": [StrOptions({"fedavg", "scaffold", "fedyogi"})],
         "n_rounds": [COUNT, None],
@@ -174,8 +168,8 @@ class FederatedAFCClassifier(NetworkPredictions, FederatedMixin, ClassifierMixin
         "keep_rounds": ["boolean"],
     }
 
-    _takes_unrecorded = True
-    _keeps_type = True
+    takes_unrecorded = keeps_dtype = True
+    disclosure = DISCLOSURE
 
     def __init__(
         self,
@@ -214,37 +208,13 @@ class FederatedAFCClassifier(NetworkPredictions, FederatedMixin, ClassifierMixin
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(self, X: Any, Y: Any, client_ids: Any = None) -> Self:
-        """Train the model.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The rows of all clients.
-
-        Y : {array-like, sparse matrix} of shape (n_samples, n_labels) or (n_samples,)
-            A label matrix (0/1, -1/+1 or boolean, and NaN where not recorded), or one
-            class per row.
-
-        client_ids : array-like of shape (n_samples,), default=None
-            The client that holds each row, as integers or strings. None means one client.
-
-        Returns
-        -------
-        self : FederatedAFCClassifier
-            The fitted classifier.
-        """
-        self._validate_params()
-        self.__dict__.pop("coefs_", None)  # a failed fit must not leave an old model in use
-        X, labels, classes, clients = check_fit_input(self, X, Y, client_ids)
-        target = TargetFormat.of(Y, labels, classes)
-        answer_as(self, target)
-        self._fit_locally(X, labels, clients, multiclass=not target.multilabel)
-        return self
+    def parameters_per_label(self, setting: Setting) -> int:
+        """Count the weights and intercepts on which one label's output depends."""
+        if self.hidden_layer_size is None:
+            return setting.n_features + 1
+        return self.hidden_layer_size * (setting.n_features + 2) + 1
 
     def _make_method(self, setting: Setting) -> Method:
-        if setting.multiclass and setting.n_labels < 2:
-            raise ValueError("A classifier needs at least two classes, but y holds one class.")
         hidden = () if self.hidden_layer_size is None else (int(self.hidden_layer_size),)
         training = Training(
             Network((setting.n_features, *hidden, setting.n_labels), setting.multiclass),
@@ -292,20 +262,5 @@ class FederatedAFCClassifier(NetworkPredictions, FederatedMixin, ClassifierMixin
         self._take((coefs, [arrays[f"intercept{i}"] for i in range(len(widths))]), setting)
 
     def _take(self, layers: Layers, setting: Setting) -> None:
-        if len(getattr(self, "classes_", ())) != setting.n_labels:
-            count = setting.n_labels
-            self.classes_ = np.arange(count) if setting.multiclass else label_numbers(count, self)
-        self.n_features_in_ = setting.n_features
-        self.multilabel_ = not setting.multiclass
         self.unit_rows_ = bool(self.scale) and setting.mechanism is not None
         self.coefs_, self.intercepts_ = layers
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "coefs_")
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        tags.target_tags.multi_output = True
-        tags.classifier_tags.multi_label = True
-        return tags

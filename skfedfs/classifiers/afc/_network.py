@@ -17,7 +17,7 @@ from scipy import sparse
 
 from skfedfs._rows import take
 from skfedfs._utils import Array, Matrix, dense
-from skfedfs.classifiers._predictions import probabilities
+from skfedfs.classifiers._base import probabilities
 
 #: The constant input that stands behind each intercept. Rows have a length of about 1, spread
 #: over many columns, so with a constant of 1 the intercepts alone would limit the step size.

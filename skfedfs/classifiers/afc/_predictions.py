@@ -1,26 +1,24 @@
 """What the fitted layers of the AFC classifier predict."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from skfedfs._rows import blocks
 from skfedfs._utils import Array, Matrix
-from skfedfs.classifiers._predictions import LogitPredictions, probabilities
+from skfedfs.classifiers._base import BaseFederatedClassifier, probabilities
 from skfedfs.classifiers.afc._model import Layers
 from skfedfs.classifiers.afc._network import raw_logits, unit_rows
 
 
-class NetworkPredictions(LogitPredictions):
+class NetworkPredictions(BaseFederatedClassifier):
     """Labels rows with the final model, or with that of each round."""
 
     coefs_: list[Array]
     intercepts_: list[Array]
     unit_rows_: bool
-    _stages: list[Layers]
-    #: With one integer in ``classes_``, scikit-learn's scorers would negate the logits.
-    _integer_labels_from = 2
+    _stages: Sequence[Layers] = ()
 
     def staged_predict_proba(self, X: Any) -> Iterator[Array]:
         """Give :meth:`predict_proba` after each training round. It needs ``keep_rounds=True``.
@@ -36,7 +34,7 @@ class NetworkPredictions(LogitPredictions):
             One array for each training round, in order.
         """
         X = self._rows(X)
-        if not getattr(self, "_stages", None):
+        if not self._stages:
             raise ValueError("The model of each round was not kept. Fit with keep_rounds=True.")
         return (probabilities(self._logits(X, each), not self.multilabel_) for each in self._stages)
 
@@ -53,7 +51,8 @@ class NetworkPredictions(LogitPredictions):
         y : iterator of ndarray of shape (n_samples, n_labels) or (n_samples,)
             One array for each training round, in order.
         """
-        return map(self._decode, self.staged_predict_proba(X))
+        chances = self.staged_predict_proba(X)
+        return map(self.target_.decode, chances)
 
     def _logits(self, X: Matrix, layers: Layers | None = None) -> Array:
         coefs, intercepts = layers or (self.coefs_, self.intercepts_)

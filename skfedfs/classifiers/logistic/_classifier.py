@@ -7,33 +7,30 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from scipy.stats import norm
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skfedfs._docs import with_common_docs
 from skfedfs._rows import blocks
 from skfedfs._utils import Array, Matrix
-from skfedfs._validation import COUNT, POSITIVE, StrOptions, check_fit_input
-from skfedfs.classifiers._predictions import LogitPredictions
-from skfedfs.classifiers._spelling import answer_as
-from skfedfs.classifiers._targets import TargetFormat, label_numbers
+from skfedfs._validation import COUNT, POSITIVE, StrOptions
+from skfedfs.classifiers._base import BaseFederatedClassifier
 from skfedfs.classifiers.logistic._design import Design, hinges
+from skfedfs.classifiers.logistic._disclosure import DISCLOSURE
 from skfedfs.classifiers.logistic._method import logistic_method
 from skfedfs.classifiers.logistic._private import PrivateLinear, linear_model
 from skfedfs.federation import (
     Arrays,
-    FederatedMixin,
     Federation,
     Method,
     Setting,
     check_arrays,
+    restore,
     within_reach,
 )
 
 
 @with_common_docs
-class FederatedLogisticRegression(LogitPredictions, FederatedMixin, ClassifierMixin, BaseEstimator):
+class FederatedLogisticRegression(BaseFederatedClassifier):
     r"""Logistic regression fitted from sums, with the result that the pooled rows would give.
 
     For each label, or for all classes at once, it minimises
@@ -98,12 +95,13 @@ class FederatedLogisticRegression(LogitPredictions, FederatedMixin, ClassifierMi
     """
 
     _parameter_constraints = {
-        **FederatedMixin._parameter_constraints,
+        **BaseFederatedClassifier._parameter_constraints,
         "C": [POSITIVE],
         "terms": [StrOptions({"linear", "curves"})],
         "max_iter": [COUNT],
     }
-    _takes_unrecorded = _keeps_type = True
+    takes_unrecorded = keeps_dtype = True
+    disclosure = DISCLOSURE
 
     def __init__(
         self,
@@ -123,31 +121,6 @@ class FederatedLogisticRegression(LogitPredictions, FederatedMixin, ClassifierMi
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
-
-    def fit(self, X: Any, Y: Any, client_ids: Any = None) -> Self:
-        """Train the model.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The rows of all clients.
-        Y : {array-like, sparse matrix} of shape (n_samples, n_labels) or (n_samples,)
-            A label matrix (0/1, -1/+1 or boolean, with NaN for "not recorded"), or one class per
-            row.
-        client_ids : array-like of shape (n_samples,), default=None
-            The client that holds each row, as integers or strings. None means one client.
-
-        Returns
-        -------
-        self : FederatedLogisticRegression
-            The fitted classifier.
-        """
-        self._validate_params()
-        self.__dict__.pop("coef_", None)  # a failed fit must not leave an old model in use
-        X, labels, classes, clients = check_fit_input(self, X, Y, client_ids)
-        answer_as(self, TargetFormat.of(Y, labels, classes))
-        self._fit_locally(X, labels, clients, multiclass=classes is not None)
-        return self
 
     def effects(self, start: Any = None, end: Any = None, level: float = 0.95) -> pd.DataFrame:
         """Tell how each label's odds change as one column moves and the others stay.
@@ -217,8 +190,6 @@ class FederatedLogisticRegression(LogitPredictions, FederatedMixin, ClassifierMi
         return logits
 
     def _make_method(self, setting: Setting) -> Method:
-        if setting.multiclass and setting.n_labels < 2:
-            raise ValueError("A classifier needs at least two classes, but y holds one class.")
         if setting.mechanism is not None:
             if self.terms != "linear":
                 raise ValueError(
@@ -249,30 +220,26 @@ class FederatedLogisticRegression(LogitPredictions, FederatedMixin, ClassifierMi
             shapes |= {"gram": (width, width), "cross": (width, n_labels)}
             shapes |= {"rates": (n_labels,), "shape": (2,)}
         check_arrays(arrays, shapes)
-        if len(getattr(self, "classes_", ())) != n_labels:
-            self.classes_ = np.arange(n_labels) if setting.multiclass else label_numbers(n_labels)
-        self._model, self.multilabel_ = dict(arrays), not setting.multiclass
+        self._model = dict(arrays)
         self.knots_ = np.where(arrays["usable"] != 0, arrays["knots"], np.nan)
         weights = self._reported(arrays["weights"])
         self.coef_, self.hinge_coef_ = weights[:, 0], weights[:, 1:]
         self.intercept_ = self._reported(arrays["levels"]) - self.coef_ @ arrays["moments"][0]
         self.standard_errors_ = self._errors(np.outer(np.arange(n_terms) == 0, np.ones(width)))
 
-    def _on_columns(self, kept: Array, setting: Setting) -> Self:
+    def parameters_per_label(self, setting: Setting) -> int:
+        """Count one label's weights, and its intercept."""
+        return setting.n_features * (1 if self.terms == "linear" else 3) + 1
+
+    @property
+    def nests(self) -> bool:  # type: ignore[override]
+        """Whether a model of fewer columns follows from this one's sums, as under privacy."""
+        return self.federation is not None and self.federation.privacy is not None
+
+    def narrowed(self, kept: Any, setting: Setting) -> Self:
         """Return the private model of fewer columns, which the same release gives at no cost."""
         model, narrow = self._model, copy.copy(self)
         sums = {"gram": model["gram"][kept][:, kept], "cross": model["cross"][kept]}
         sums |= {"moments": model["moments"][:, kept]}
-        narrow.n_features_in_ = setting.n_features
-        narrow._import(linear_model(model | sums, setting.multiclass), setting)
+        restore(narrow, linear_model(model | sums, setting.multiclass), setting)
         return narrow
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "coef_")
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        tags.target_tags.multi_output = True
-        tags.classifier_tags.multi_label = True
-        return tags

@@ -7,13 +7,12 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
-from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from skfedfs._utils import Array, Matrix
 from skfedfs._validation import COUNT, POSITIVE, check_features, check_fit_input
-from skfedfs.classifiers._targets import TargetFormat
 from skfedfs.classifiers.mlknn._neighbors import NeighborIndex
+from skfedfs.federation import Disclosure
 
 
 class MLkNN(ClassifierMixin, BaseEstimator):
@@ -82,6 +81,9 @@ class MLkNN(ClassifierMixin, BaseEstimator):
     """
 
     _parameter_constraints = {"k": [COUNT], "s": [POSITIVE]}
+    disclosure = Disclosure(
+        "predicts from similar rows", "nothing: the model is fitted here, and stays here"
+    )
 
     def __init__(self, k: int = 10, s: float = 1.0) -> None:
         self.k = k
@@ -105,10 +107,11 @@ class MLkNN(ClassifierMixin, BaseEstimator):
         """
         self._validate_params()
         self.__dict__.pop("posterior_", None)  # a failed fit must not leave an old model in use
-        X, Y, classes, _ = check_fit_input(self, X, y)
+        data = check_fit_input(self, X, y)
+        assert data.target is not None
+        X, Y = data.X, data.Y
         n_samples, n_labels = Y.shape
-        self._target = TargetFormat.of(y, Y, classes)
-        self.classes_ = np.arange(n_labels) if classes is None else classes
+        self._target, self.classes_ = data.target, data.target.classes
         self.k_ = min(int(self.k), n_samples - 1)
         if self.k_ < self.k:
             warnings.warn(
@@ -149,25 +152,6 @@ class MLkNN(ClassifierMixin, BaseEstimator):
         posterior = np.tile(self.posterior_[:, 0], (X.shape[0], 1))
         posterior[counts.row, counts.col] = self.posterior_[counts.col, counts.data]
         return self._target.probabilities(posterior)
-
-    @available_if(lambda self: self._target.multilabel and len(self.classes_) == 2)
-    def decision_function(self, X: Any) -> Array:
-        """Return the posteriors less one half. It exists after a fit on a matrix of two labels.
-
-        scikit-learn's scorers take two labels for two classes, and would score one column of
-        :meth:`predict_proba`. Its ``"roc_auc"`` and ``"average_precision"`` ask for this first.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Rows to label.
-
-        Returns
-        -------
-        scores : ndarray of shape (n_samples, 2)
-            Positive where a label is predicted.
-        """
-        return self.predict_proba(X) - 0.5
 
     def predict(self, X: Any) -> Array:
         """Return the labels with a posterior above one half, or the likeliest class.

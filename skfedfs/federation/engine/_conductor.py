@@ -7,6 +7,7 @@ yet the exchanges do not grow with the stages that run side by side.
 
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
+from contextvars import copy_context
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -29,9 +30,7 @@ def conduct(run: Run, runtime: Runtime, *, together: bool = True) -> Any:
     Without `together` the stages take turns, which gives the same result in less memory.
     """
     run.ids = dict(runtime.clients)
-    verbose = getattr(run.estimator, "verbose", 0) or any(
-        getattr(stage.estimator, "verbose", 0) for stage in run.stages
-    )
+    verbose = run.estimator.verbose or any(s.estimator.verbose for s in run.stages if s.sends)
     title = type(run.estimator).__name__ if verbose else None
     with single_threaded():
         if run.single:
@@ -116,6 +115,7 @@ class _Conductor:
                     if ready and (self.together or not self.live):
                         waiting.remove(index)
                         self.live[index] = greenlet(partial(self._play, index, begun))
+                        self.live[index].gr_context = copy_context()  # or else it has none
                         self._resume(index)
                 for index, replies in self._exchange().items():
                     self._resume(index, replies)

@@ -38,6 +38,8 @@ class Setting:
         Whether Y may hold NaN, for a label that a row does not record.
     sparse : bool
         Whether any client's X is sparse.
+    weighted : bool
+        Whether rows have weights, which `ClientHalf.update` then gets as the keyword `weights`.
     """
 
     n_features: int
@@ -48,6 +50,7 @@ class Setting:
     feature_names: tuple[str, ...] | None = None
     unrecorded: bool = False
     sparse: bool = False
+    weighted: bool = False
 
     def _of_probabilities(self) -> "Setting":
         """Return the facts of rows that a model has turned into a probability for each label."""

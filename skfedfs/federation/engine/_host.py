@@ -6,8 +6,9 @@ from collections.abc import Callable
 import numpy as np
 from sklearn.base import clone
 
+from skfedfs._data import Data
 from skfedfs._rows import as_float64, subset
-from skfedfs._utils import Matrix
+from skfedfs._utils import Array, Matrix
 from skfedfs.federation.engine._bundle import Bundle
 from skfedfs.federation.engine._folds import Fold
 from skfedfs.federation.engine._halves import Arrays
@@ -30,9 +31,10 @@ class Host:
     guard: Callable[[int, Participant, Packet], None] | None = None
 
     def __init__(
-        self, name: str, X: Matrix, Y: Matrix, run: Run, state: dict[str, Arrays] | None = None
+        self, name: str, data: Data, run: Run, state: dict[str, Arrays] | None = None
     ) -> None:
-        self.name, self.X, self.Y, self.run = name, X, Y, run
+        self.name, self.data, self.run = name, data, run
+        self.X, self.Y = data.X, data.Y
         self.state = {} if state is None else state
         self._rows: dict[tuple[int | None, Fold], Matrix] = {}
 
@@ -101,6 +103,11 @@ class Host:
         """Return the labels of the rows of `fold`."""
         rows = fold.rows(self.name, self.Y.shape[0])
         return self.Y if len(rows) == self.Y.shape[0] else self.Y[rows]
+
+    def weights(self, fold: Fold) -> Array | None:
+        """Return the weights of the rows of `fold`, if rows have any."""
+        weights = self.data.weights
+        return None if weights is None else weights[fold.rows(self.name, len(weights))]
 
     def context(self, index: int) -> str:
         """Digest a stage's number and the results before it, on which peers must agree."""
@@ -181,7 +188,7 @@ class Host:
         method, prefix = self.run.method(index), f"{index}/"
         X, Y = self.inputs(index)
         state = {k.removeprefix(prefix): v for k, v in self.state.items() if k.startswith(prefix)}
-        return self._participant(
+        participant = self._participant(
             self.name,
             X if method.in_blocks else as_float64(X),
             Y,
@@ -191,6 +198,8 @@ class Host:
             state,
             self.state.setdefault("run", {}),
         )
+        participant.weights = self.weights(self.run.stages[index].fold)
+        return participant
 
     def _charge(self, index: int) -> None:
         """Count a stage's whole budget from its first message, and keep within the run's cost."""

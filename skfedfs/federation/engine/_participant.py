@@ -29,6 +29,8 @@ class Participant:
         whether an upload has failed.
     """
 
+    #: How many times each row counts, if not once.
+    weights: Array | None = None
     #: A real site's signing key and pinned peers, which the secure sum uses if they are set.
     peer_keys: PeerKeys | None = None
     #: A real site's say on each upload: before any row is read for it, and before it is sent.
@@ -160,5 +162,7 @@ class Participant:
         half = self.method.client()
         if "method" not in self.state:
             self.state["method"] = half.prepare(self.X, self.Y, self.stream(0))
-        upload = half.update(self.X, self.Y, self.state["method"], request, self.stream(number))
+        more = {} if self.weights is None else {"weights": self.weights}
+        state, rng = self.state["method"], self.stream(number)
+        upload = half.update(self.X, self.Y, state, request, rng, **more)
         return {name: np.asarray(value, dtype=np.float64) for name, value in upload.items()}

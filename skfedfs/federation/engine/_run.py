@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from skfedfs._targets import TargetFormat
 from skfedfs.federation.engine._folds import Fold
 from skfedfs.federation.engine._halves import Arrays, Method, Setting
 from skfedfs.federation.engine._loop import Outcome
@@ -35,6 +36,8 @@ class Run(ABC):
     #: The facts about the clients' own rows, before any stage.
     start: Setting
     seed: int
+    #: What the labels are called and how they were spelt, for the result.
+    target: TargetFormat | None = None
     fitted: dict[int, Any] = field(default_factory=dict)
     #: At the coordinator: how each stage went, the clients' ids and row counts by name, and why
     #: others are absent.
@@ -133,7 +136,9 @@ class Run(ABC):
         return all(
             stage.estimator.__sklearn_tags__().input_tags.allow_nan
             or any(
-                self.stages[j].estimator._fills_gaps for j in self.before(i) if self.stages[j].sends
+                self.stages[j].estimator.fills_missing
+                for j in self.before(i)
+                if self.stages[j].sends
             )
             for i, stage in enumerate(self.stages)
         )
@@ -168,7 +173,7 @@ class Run(ABC):
             if self.stages[stage.after].local:
                 setting = setting._of_probabilities()
             else:
-                setting = self.step(stage.after)._output(setting)
+                setting = self.step(stage.after).output_setting(setting)
         return setting if stage.local else self.federation(index)._within(setting)
 
     def method(self, index: int) -> Method:
@@ -183,10 +188,10 @@ class Run(ABC):
         if stage.source is not None and index not in self.fitted:
             wide, wide_after = self.fitted[stage.source], self.stages[stage.source].after
             if stage.after is None or wide_after is None or stage.after == wide_after:
-                self.fitted[index] = wide._narrowed(stage.estimator.n_features_to_select)
+                kept = stage.estimator.n_features_to_select
             else:
                 kept = self.step(stage.after).get_support()[self.step(wide_after).get_support()]
-                self.fitted[index] = wide._on_columns(kept, self.setting(index))
+            self.fitted[index] = wide.narrowed(kept, self.setting(index))
         return self.fitted[index]
 
     def adopt(self, index: int, outcome: Outcome, clients: list[Any]) -> None:
@@ -208,7 +213,11 @@ class Run(ABC):
         """Raise whatever the parameters alone can tell, before any message is sent."""
         for stage in self.stages:
             stage.estimator._validate_params()
-            if self.start.unrecorded and not getattr(stage.estimator, "_takes_unrecorded", False):
+            if stage.role == "classifier" and self.start.multiclass and self.start.n_labels < 2:
+                raise ValueError("A classifier needs at least two classes, but y holds one class.")
+            if self.start.weighted and (stage.local or not stage.estimator.takes_weights):
+                raise ValueError(f"{type(stage.estimator).__name__} takes no weights for rows.")
+            if self.start.unrecorded and (stage.local or not stage.estimator.takes_unrecorded):
                 raise ValueError(
                     f"{type(stage.estimator).__name__} cannot work with labels that are not "
                     "recorded. Drop those rows or labels."
@@ -219,6 +228,10 @@ class Run(ABC):
             raise ValueError(
                 "Only some steps add privacy noise, so the others would void the guarantee. Use "
                 "federate(estimator, federation) to give all of them one budget."
+            )
+        if self.private and self.start.weighted:
+            raise ValueError(
+                "A private fit takes no weights: its noise hides a row that counts once."
             )
         if self.private:
             composed(list(self._budgets().values()))  # refuses a mix of mechanisms
@@ -233,7 +246,11 @@ class Run(ABC):
         """Return a stage's method in general, before the results that it builds on are known."""
         general = copy.copy(self.stages[index].estimator)
         vars(general).update({name: None for name in _ABOUT_COLUMNS if name in vars(general)})
-        return general._make_method(self.federation(index)._within(self.start))
+        return general._make_method(self.first_setting(index))
+
+    def first_setting(self, index: int) -> Setting:
+        """Return the facts that a stage would have if it read the clients' own rows."""
+        return self.federation(index)._within(self.start)
 
     def privacy_spent(self) -> PrivacySpent | None:
         """Return the guarantee of all stages together."""
@@ -263,7 +280,7 @@ class Run(ABC):
 
     def _blank(self, index: int) -> tuple[Any, Setting]:
         step, setting = copy.copy(self.stages[index].estimator), self.setting(index)
-        step.n_features_in_, step._setting = setting.n_features, setting
+        step._begin(setting)
         return step, setting
 
 

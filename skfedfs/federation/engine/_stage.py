@@ -39,6 +39,11 @@ class Stage:
         return not isinstance(self.estimator, Step)
 
     @property
+    def role(self) -> str:
+        """The step's place in a study. Only a classifier can be local."""
+        return "classifier" if self.local else self.estimator.role
+
+    @property
     def sends(self) -> bool:
         """Whether the stage has rounds of its own."""
         return self.source is None and not self.local

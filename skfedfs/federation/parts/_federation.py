@@ -130,6 +130,15 @@ class Federation(Part):
             return MIN_CLIENTS
         return int(self.privacy.min_contributors or n_members)
 
+    def secure_sum_sizes(self, n_members: int) -> tuple[int, int]:
+        """Return how many clients share the noise, and the fewest in any total that is revealed.
+
+        :meta private:
+        """
+        assert isinstance(self.encryption, SecureSum)
+        shares = self._quorum(n_members)
+        return shares, min(max(self.encryption._threshold(n_members), shares), n_members)
+
     def _refuse_conflicts(self, method: Method, n_clients: int) -> None:
         """Raise ValueError if the parts do not go together, or not with `method`."""
         for reason in self._conflicts(method, n_clients):

@@ -4,19 +4,13 @@ What adds up is a guarantee's load: μ² for Gaussian noise, and ε for Laplace 
 """
 
 from collections.abc import Sequence
-from typing import Any
 
-from sklearn.base import clone, is_classifier
+from sklearn.base import clone
 
 from skfedfs.federation.engine._random import stream
 from skfedfs.federation.parts._federation import Federation
 from skfedfs.federation.privacy._accounting import gaussian_epsilon, gaussian_multiplier
 from skfedfs.federation.privacy._differential import PrivacySpent
-
-
-def weight_of(step: Any) -> float:
-    """Return a step's claim on a shared budget, beside the claims of the others."""
-    return getattr(step, "_budget_weight", 3.0 if is_classifier(step) else 4.0)
 
 
 def portion(federation: Federation, share: float, place: int) -> Federation:

@@ -6,6 +6,7 @@ import traceback
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -88,7 +89,7 @@ def _anew(host: Host, state: dict[str, Arrays]) -> Host:
         else np.require(each[:], requirements=["ALIGNED", "ENSUREARRAY"])
         for each in (host.X, host.Y)
     )
-    Host.__init__(twin, host.name, X, Y, host.run.fresh(), state)
+    Host.__init__(twin, host.name, replace(host.data, X=X, Y=Y), host.run.fresh(), state)
     return twin
 
 

@@ -1,14 +1,16 @@
 """A run whose clients all live in this process."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from joblib import effective_n_jobs
 from scipy import sparse
 
+from skfedfs._data import Data
 from skfedfs._memory import require_memory
-from skfedfs._rows import as_float64, has_nan, n_stored, subset
-from skfedfs._utils import Array, Matrix, stored_share
+from skfedfs._rows import as_float64, has_nan, n_stored
+from skfedfs._utils import Matrix, stored_share
 from skfedfs.federation.engine._builder import build_run
 from skfedfs.federation.engine._conductor import conduct
 from skfedfs.federation.engine._halves import LOSS, Arrays, Setting
@@ -24,33 +26,25 @@ from skfedfs.federation.simulation._processes import runtime_for, uses_processes
 _SIDE_BY_SIDE = 2**30
 
 
-def simulate(
-    estimator: Any,
-    X: Matrix,
-    Y: Matrix,
-    clients: Mapping[Any, Array],
-    *,
-    seed: int,
-    multiclass: bool = False,
-    feature_names: Any = None,
-    n_jobs: int | None = None,
-) -> Any:
+def simulate(estimator: Any, data: Data, *, seed: int, n_jobs: int | None = None) -> Any:
     """Deal checked rows out to the clients, and return a fitted copy of `estimator`."""
+    X, Y, clients = data.X, data.Y, data.by_client
     start = Setting(
         X.shape[1],
         Y.shape[1],
-        multiclass,
-        feature_names=None if feature_names is None else tuple(map(str, feature_names)),
+        data.multiclass,
+        feature_names=data.feature_names,
         unrecorded=has_nan(Y),
         sparse=sparse.issparse(X),
+        weighted=data.weights is not None,
     )
-    run = build_run(estimator, start, [str(client) for client in clients], seed)
+    run = build_run(estimator, start, [str(client) for client in clients], seed, data.target)
     run.refuse_conflicts(len(clients))
     if not run.single and not run.takes_gaps and has_nan(X):
         raise ValueError("X contains NaN. Start the pipeline with FederatedImputer.")
     n_workers = min(effective_n_jobs(n_jobs), len(clients))
     _require_memory(run, X, Y, [len(rows) for rows in clients.values()], n_workers)
-    hosts = deal(run.fresh(), X, Y, clients)
+    hosts = deal(run.fresh(), data)
 
     n_folds = len({stage.fold.training for stage in run.stages if not stage.fold.held_out})
     uploads = len(clients) * X.shape[1] * (min(X.shape[1], 400) + Y.shape[1])
@@ -75,7 +69,7 @@ def _require_memory(run: Run, X: Matrix, Y: Matrix, sizes: list[int], n_workers:
     firsts = {stage.name: index for index, stage in reversed(list(enumerate(run.stages)))}
     for index in sorted(firsts.values()):
         before = [run.stages[j] for j in run.before(index)]
-        narrowed = any(each.local or hasattr(each.estimator, "get_support") for each in before)
+        narrowed = any(each.role != "transformer" for each in before)
         if narrowed or not run.stages[index].sends:
             continue
         method = run.sketch(index) if before else run.method(index)
@@ -89,8 +83,9 @@ def _n_bytes(matrix: Matrix) -> int:
     return n_stored(matrix) * (12 if sparse.issparse(matrix) else 8)
 
 
-def deal(run: Run, X: Matrix, Y: Matrix, clients: Mapping[Any, Array]) -> dict[Any, Host]:
+def deal(run: Run, data: Data) -> dict[Any, Host]:
     """Give each client its rows, and its fault if it has one."""
+    clients = data.by_client
     faults = {str(k): fault for each in run.federations for k, fault in (each.faults or {}).items()}
     if unknown := faults.keys() - {str(client) for client in clients}:
         raise ValueError(f"faults names client {min(unknown)}, which holds no rows.")
@@ -98,17 +93,18 @@ def deal(run: Run, X: Matrix, Y: Matrix, clients: Mapping[Any, Array]) -> dict[A
     for client, rows in clients.items():
         name = str(client)
         if name in faults:
-            hosts[client] = _FaultyHost(faults[name], name, X[rows].astype(float), Y[rows], run)
+            own = replace(data.take(rows), X=data.X[rows].astype(float), Y=data.Y[rows])
+            hosts[client] = _FaultyHost(faults[name], name, own, run)
         else:
-            own = (X, Y) if len(clients) == 1 else (subset(X, rows), Y[rows])
-            hosts[client] = Host(name, *own, run)
+            hosts[client] = Host(name, data.take(rows), run)
     return hosts
 
 
 class _FaultyHost(Host):
-    def __init__(self, fault: Fault, name: str, X: Matrix, Y: Matrix, run: Run) -> None:
-        super().__init__(name, *fault.alter_rows(X, Y, stream(run.seed, "fault", name)), run)
-        self._fault, self._true_rows, self._stage = fault, (X, Y), 0
+    def __init__(self, fault: Fault, name: str, data: Data, run: Run) -> None:
+        X, Y = fault.alter_rows(data.X, data.Y, stream(run.seed, "fault", name))
+        super().__init__(name, replace(data, X=X, Y=Y), run)
+        self._fault, self._true_rows, self._stage = fault, data, 0
 
     def handle(self, packet: Packet) -> Packet:
         if not self.run.single and packet.header["step"] == "hello":
@@ -129,7 +125,7 @@ class _FaultyHost(Host):
             self._participants.clear()  # a fault decides anew which rows to use
 
     def _true_inputs(self) -> tuple[Matrix, Matrix]:
-        X, Y = Host(self.name, *self._true_rows, self.run).inputs(self._stage)
+        X, Y = Host(self.name, self._true_rows, self.run).inputs(self._stage)
         return as_float64(X), Y
 
     def _participant(self, *arguments: Any) -> Participant:

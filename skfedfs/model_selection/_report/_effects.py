@@ -34,7 +34,7 @@ def effects_of(steps: list[Any], profile: pd.DataFrame | None) -> pd.DataFrame:
 
     values, words = _landmarks(profile)
     for step in before:
-        if hasattr(step, "get_support"):
+        if step.role == "selector":
             words = words[:, step.get_support()]
         values, names = step._apply(values), step.get_feature_names_out(names)
         if added := values.shape[1] - words.shape[1]:  # the imputer's indicators

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator
 
 from skfedfs._advice import option
 from skfedfs._metric_table import METRICS, SUMMED
-from skfedfs._utils import Matrix, dense
+from skfedfs._utils import dense
 from skfedfs._validation import check_labels
-from skfedfs.federation import Arrays, Federation, Method, Setting, Step, check_arrays
+from skfedfs.federation import Arrays, Disclosure, Federation, Method, Setting, check_arrays
 from skfedfs.metrics import SCORERS
+from skfedfs.model_selection._evidence_step import EvidenceStep
 from skfedfs.model_selection.scoring._method import Scoring, metrics_of
 from skfedfs.model_selection.scoring._private import PrivateScoring
 
@@ -20,12 +20,23 @@ from skfedfs.model_selection.scoring._private import PrivateScoring
 _NAMES = {alias: name for name in SUMMED for alias in METRICS[name].sklearn}
 
 
-class HeldOutScores(Step, BaseEstimator):
+class HeldOutScores(EvidenceStep):
     """Adds up what the metrics need, over rows that a model has turned into probabilities."""
 
-    _parameter_constraints: dict[str, list[Any]] = {}
-    _takes_unrecorded = True
-    random_state = None
+    disclosure = Disclosure(
+        "scores models on rows that were set aside",
+        "sums of errors, and for each label the counts of rows with and without it in narrow "
+        "ranges of predicted risk",
+        {
+            "rows": "the number of rows set aside, and the sums of four scores over them",
+            "labels": "for each label, counts of cases and of right calls, and the summed error",
+            "bins": "for each label, how many rows with and without it have each predicted risk",
+        },
+        dict.fromkeys(
+            ["average_precision", "coverage", "*_loss", "*_f1", "accuracy", "roc_auc"],
+            "two sums over the rows set aside, from which this score follows",
+        ),
+    )
 
     def __init__(self, federation: Federation | None = None, scoring: Any = None) -> None:
         self.federation = federation
@@ -65,9 +76,6 @@ class HeldOutScores(Step, BaseEstimator):
             shapes = {"n_rows": (), **dict.fromkeys(shapes, (2,))}
         check_arrays(arrays, shapes)
         self.sums_ = arrays
-
-    def _apply(self, X: Matrix) -> Matrix:
-        return X
 
 
 def score_rows(estimator: Any, X: Any, y: Any, *, metric: str, labels: list[str]) -> float:

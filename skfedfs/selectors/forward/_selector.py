@@ -13,6 +13,7 @@ from skfedfs._validation import NON_NEGATIVE, POSITIVE, Interval, StrOptions
 from skfedfs.federation import Arrays, Federation, Method, Setting, check_arrays
 from skfedfs.selectors._base import BaseFederatedSelector
 from skfedfs.selectors._grouping import Grouping
+from skfedfs.selectors.forward._disclosure import DISCLOSURE
 from skfedfs.selectors.forward._greedy import Constraints, TermKind
 from skfedfs.selectors.forward._method import exact_forward
 from skfedfs.selectors.forward._private import private_forward
@@ -157,8 +158,8 @@ class FederatedForwardSelector(BaseFederatedSelector):
         "focus": [Interval(Real, 1, 8, closed="both")],
         "gram": [StrOptions({"auto", "whole", "columns"})],
     }
-    _takes_unrecorded = True
-    _keeps_type = True
+    takes_unrecorded = keeps_dtype = True
+    disclosure = DISCLOSURE
 
     def __init__(
         self,
@@ -271,11 +272,17 @@ class FederatedForwardSelector(BaseFederatedSelector):
         self._keep(own["gains"], int(own["count"]) or None, own["curves"], own["pairs"])
 
     @property
-    def _nested(self) -> bool:
+    def nests(self) -> bool:  # type: ignore[override]
+        """Whether the picks for a smaller count are the first of those for a larger."""
         return self.terms != "pairs" and self.budget is None
 
-    def _narrowed(self, k: Any) -> Self:
-        narrow = super()._narrowed(k)
+    def parameters_per_label(self, setting: Setting) -> int:
+        """Count the model on all columns, which the sums give."""
+        return setting.n_features * (1 if self.terms == "linear" else 3) + 1
+
+    def narrowed(self, kept: Any, setting: Setting) -> Self:
+        """Return a fitted copy whose `n_features_to_select` is `kept`."""
+        narrow = super().narrowed(kept, setting)
         gains = self.gains_[: narrow._n_kept(self._fitted_grouping())]
         narrow._keep(gains, self._automatic_count, self.curves_, self.pairs_)
         return narrow

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from skfedfs._validation import COUNT, NON_NEGATIVE, POSITIVE, Interval, StrOptions
 from skfedfs.federation import Method, Setting
 from skfedfs.selectors._base import BaseFederatedSelector
+from skfedfs.selectors.manifold._disclosure import DISCLOSURE
 from skfedfs.selectors.manifold._method import ScoreMethod
 from skfedfs.selectors.manifold._private import BlockVotes
 
@@ -32,9 +33,8 @@ class PublishedSelector(BaseFederatedSelector):
         "block_sparsity_share": [POSITIVE],
     }
 
-    _nested = True
-    _keeps_type = True
-    _takes_unrecorded = True
+    nests = keeps_dtype = takes_unrecorded = True
+    disclosure = DISCLOSURE
 
     block_size: int
     block_sparsity_share: float

@@ -13,6 +13,8 @@ from sklearn.preprocessing import normalize
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from skfedfs import FederatedAFCClassifier, FederatedForwardSelector
+from skfedfs._data import Data
+from skfedfs._targets import TargetFormat
 from skfedfs._validation import check_client_ids, check_labels
 from skfedfs.federation import (
     AdaptiveSelection,
@@ -22,6 +24,7 @@ from skfedfs.federation import (
     Federation,
     Screening,
     SecureSum,
+    restore,
 )
 from skfedfs.federation.faults import Fault, Scaling, SignFlip
 from skfedfs.federation.simulation._simulate import simulate
@@ -160,17 +163,15 @@ def test_it_follows_a_selector_and_both_get_the_ids(routing):
 @pytest.mark.parametrize("classes", [None, np.array(["a", "b", "c"])])
 def test_a_fit_on_a_runtime_needs_no_rows_and_its_state_is_plain(classes):
     model = FederatedAFCClassifier(3, n_rounds=8)
-    if classes is not None:
-        model.classes_ = classes
+    target = TargetFormat(np.arange(3) if classes is None else classes, None)
     clients = check_client_ids(IDS, len(y))
-    model = simulate(model, X, check_labels(y)[0], clients, seed=0, multiclass=True)
+    model = simulate(model, Data(X, check_labels(y)[0], clients, target=target), seed=0)
     expected = fit(hidden_layer_size=3).predict(X)
     assert_array_equal(model.predict(X), expected if classes is None else classes[expected])
 
-    copy = FederatedAFCClassifier()
-    for name in ["coefs_", "intercepts_", "classes_", "multilabel_", "unit_rows_"]:
-        value = json.loads(json.dumps(getattr(model, name), default=np.ndarray.tolist))
-        setattr(copy, name, [np.array(v) for v in value] if isinstance(value, list) else value)
+    copy = FederatedAFCClassifier(3)
+    arrays = json.loads(json.dumps(model._export(), default=np.ndarray.tolist))
+    restore(copy, {name: np.array(each) for name, each in arrays.items()}, model.setting_)
     assert_array_equal(copy.predict_proba(X), model.predict_proba(X))
 
 

@@ -135,7 +135,7 @@ def test_blocks_and_own_types_give_the_same_model(monkeypatch, container, params
     Z, labels, ids = (4 * X[:600]).astype(np.int8), GAPS[:600], IDS[:600]
     params = params | {"hidden_layer_size": 3, "n_rounds": 2, "proximal": 0.01}
     expected = fit(Z.astype(float), labels, ids, **params)
-    for name in ["_rows.BLOCK_ENTRIES", "methods._afc_averaging.BLOCK_ENTRIES"]:
+    for name in ["_rows.BLOCK_ENTRIES", "classifiers.afc._averaging.BLOCK_ENTRIES"]:
         monkeypatch.setattr(f"skfedfs.{name}", 500)
     monkeypatch.setattr("skfedfs.classifiers.afc._averaging._DENSE_ENTRIES", 0)
     model = fit(container(Z), container(labels), ids, **params)
@@ -146,7 +146,7 @@ def test_blocks_and_own_types_give_the_same_model(monkeypatch, container, params
 
 @pytest.mark.parametrize("federation", [None, private()])
 def test_neither_float32_rows_nor_sparse_labels_are_copied_whole(monkeypatch, federation):
-    for name in ["_rows.BLOCK_ENTRIES", "methods._afc_averaging.BLOCK_ENTRIES"]:
+    for name in ["_rows.BLOCK_ENTRIES", "classifiers.afc._averaging.BLOCK_ENTRIES"]:
         monkeypatch.setattr(f"skfedfs.{name}", 2**15)
     rows = np.random.default_rng(0).random((20_000, 100), dtype=np.float32)
     labels = sparse.csr_array((np.ones(20_000), np.arange(20_000) % 120, np.arange(20_001)))

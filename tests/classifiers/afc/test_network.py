@@ -6,7 +6,7 @@ from scipy.optimize import approx_fprime
 from sklearn.metrics import log_loss
 
 from skfedfs._utils import dense
-from skfedfs.classifiers._predictions import probabilities
+from skfedfs.classifiers._base import probabilities
 from skfedfs.classifiers.afc._network import Network, Rows, in_raw_units, raw_logits, unit_rows
 
 pytestmark = pytest.mark.parametrize("container", [np.array, sparse.csr_array])

@@ -14,6 +14,7 @@ from skfedfs import (
     FederatedLogisticRegression,
     FederatedScaler,
 )
+from skfedfs._data import Data
 from skfedfs.datasets import load_files
 from skfedfs.federation import (
     ClientError,
@@ -28,7 +29,7 @@ from skfedfs.federation import (
     federate,
 )
 from skfedfs.federation.engine._bundle import Bundle
-from skfedfs.io import through_steps
+from skfedfs.io._names import through_steps
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*site_effects")
 PIPE = make_pipeline(
@@ -95,7 +96,7 @@ def test_a_site_lost_in_any_stage_is_named_and_its_rows_count_nowhere(tmp_path, 
     ],
 )
 def test_a_client_refuses_what_is_out_of_turn_or_malformed(bundles, problem):
-    host = Host("a", np.eye(2), np.eye(2), build_run(PIPE, Setting(2, 2), ["a"], 0))
+    host = Host("a", Data(np.eye(2), np.eye(2)), build_run(PIPE, Setting(2, 2), ["a"], 0))
     for bundle in bundles[:-1]:
         host.handle(bundle.packed())
     with pytest.raises(MalformedPacketError, match=problem):
@@ -104,7 +105,9 @@ def test_a_client_refuses_what_is_out_of_turn_or_malformed(bundles, problem):
 
 def test_an_encrypted_run_never_starts_again_and_binds_peers_to_its_results():
     pipe = federate(PIPE, Federation(encryption=SecureSum()))
-    hosts = [Host(n, np.eye(2), np.eye(2), build_run(pipe, Setting(2, 2), "abc", 0)) for n in "abc"]
+    hosts = [
+        Host(n, Data(np.eye(2), np.eye(2)), build_run(pipe, Setting(2, 2), "abc", 0)) for n in "abc"
+    ]
     with pytest.raises(MalformedPacketError, match="cannot start again"):
         hosts[0].handle(Bundle({}, attempt=1).packed())
     for host, value in zip(hosts, [0.0, 0.0, 1.0], strict=True):

@@ -15,6 +15,7 @@ from skfedfs import (
     FederatedScaler,
     MLkNN,
 )
+from skfedfs._data import Data
 from skfedfs.federation import (
     DifferentialPrivacy,
     Federation,
@@ -81,7 +82,7 @@ def test_a_pipeline_spends_its_budget_and_no_more(releases, delta, as_one_run):
     pipe = federate(pipeline(), private(1.5, delta))
     assert outline(pipe).cost == (1.5, delta)
     if as_one_run:
-        fitted = simulate(pipe, X, Y, CLIENTS, seed=0)
+        fitted = simulate(pipe, Data(X, Y, CLIENTS), seed=0)
     else:
         ids = np.where(np.arange(120) < 70, "a", "b")
         fitted = pipe.fit(X, Y, **{f"{name}__client_ids": ids for name in pipe.named_steps})
@@ -92,7 +93,7 @@ def test_a_pipeline_spends_its_budget_and_no_more(releases, delta, as_one_run):
 def test_steps_with_budgets_of_their_own_are_composed(releases):
     pipe = pipeline()
     pipe[0].federation, pipe[1].federation = private(1.0, 1e-6), private(0.5)
-    spent = simulate(pipe, X, Y, CLIENTS, seed=0).privacy_spent_
+    spent = simulate(pipe, Data(X, Y, CLIENTS), seed=0).privacy_spent_
     assert spent[:2] == outline(pipe).cost
     assert spent.epsilon == pytest.approx(outside_total(releases, 1e-5), abs=3e-3)
     pipe[1].federation = private(0.5, 0)
@@ -128,11 +129,11 @@ def test_a_search_costs_its_budget(delta, options):
 def test_a_client_answers_the_refit_of_one_candidate_only():
     grid = {"alpha": [0.1, 1]}
     run = outline(FederatedGridSearchCV(FederatedAFCClassifier(), grid, federation=private()))
-    host, update = Host("a", X, Y, run), Packet({"step": "update", "round": 1})
+    host, update = Host("a", Data(X, Y), run), Packet({"step": "update", "round": 1})
     first, second = (candidate.final for candidate in run.candidates)
     in_fold = [run.stages[candidate.scores[0]].after for candidate in run.candidates]
     host.handle(Bundle(dict.fromkeys([*in_fold, first], update)).packed())
-    later = Host("a", X, Y, run, host.state)
+    later = Host("a", Data(X, Y), run, host.state)
     with pytest.raises(MalformedPacketError, match="exceed the privacy budget of the run"):
         later.handle(Bundle({second: update}).packed())
 
@@ -161,7 +162,7 @@ def test_every_row_of_a_search_bears_the_budget(releases, monkeypatch, delta, cv
     )
     search = FederatedGridSearchCV(pipe, {K: [1, 2]}, cv=cv, federation=private(2.0, delta))
     labels = np.where(X[:, 2:4] > 1, np.nan, Y)
-    assert simulate(search, X, labels, CLIENTS, seed=0).privacy_spent_[:2] == (2.0, delta)
+    assert simulate(search, Data(X, labels, CLIENTS), seed=0).privacy_spent_[:2] == (2.0, delta)
     reads = np.array([np.isin(range(70), fold.rows("a", 70)) for fold in folds])
     for read in np.unique(reads, axis=1).T:
         events = [event for event, mine in zip(releases, read, strict=True) if mine]

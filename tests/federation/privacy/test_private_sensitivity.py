@@ -15,6 +15,7 @@ from skfedfs import (
     FederatedLogisticRegression,
     FederatedScaler,
 )
+from skfedfs._data import Data
 from skfedfs._metric_table import SUMMED
 from skfedfs.federation import DifferentialPrivacy, Federation, Host, Setting, build_run, federate
 from skfedfs.model_selection import FederatedGridSearchCV
@@ -127,5 +128,5 @@ def test_no_result_can_make_one_row_overflow_in_a_later_stage():
     with pytest.raises(ValueError, match="larger than a private fit can give"):
         run.accept(1, {"coef0": np.full((D, L), 1e300), "intercept0": np.zeros(L)})
     run.accept(1, {"coef0": np.full((D, L), 1e50), "intercept0": np.zeros(L)})
-    host = Host("a", np.array(ROWS), np.zeros((len(ROWS), L)), run)
+    host = Host("a", Data(np.array(ROWS), np.zeros((len(ROWS), L))), run)
     assert np.isfinite(host.inputs(2)[0]).all()

@@ -18,6 +18,7 @@ from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 
 from skfedfs import FederatedAFCClassifier, FederatedForwardSelector, _rows
+from skfedfs._data import Data
 from skfedfs._validation import check_client_ids
 from skfedfs.federation import (
     ClientError,
@@ -121,7 +122,7 @@ def test_every_estimator_gives_the_same(processes, estimator):
 
 def test_rows_that_arrive_at_an_odd_address_round_as_at_home():
     odd = np.frombuffer(b" " + X.tobytes(), offset=1).reshape(X.shape)
-    rows = _anew(Host("a", odd, Y, Mock()), {}).X
+    rows = _anew(Host("a", Data(odd, Y), Mock()), {}).X
     assert rows.flags.aligned and not odd.flags.aligned
     assert_array_equal(rows.T @ rows, X.T @ X)
 
@@ -139,7 +140,7 @@ def test_a_pipeline_gives_the_same_after_losing_a_client(processes):
         FederatedForwardSelector(4, federation=losing),
         FederatedAFCClassifier(n_rounds=2, federation=losing),
     )
-    fit = partial(simulate, steps, X, 1.0 * Y, check_client_ids(IDS, len(X)), seed=0)
+    fit = partial(simulate, steps, Data(X, 1.0 * Y, check_client_ids(IDS, len(X))), seed=0)
     with pytest.warns(UserWarning, match="Client 1 failed"):
         here = fit()
     with processes(), pytest.warns(UserWarning, match="Client 1 failed"):

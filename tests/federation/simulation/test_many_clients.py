@@ -8,6 +8,7 @@ from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 
 from skfedfs import FederatedAFCClassifier, FederatedScaler
+from skfedfs._data import Data
 from skfedfs.classifiers.afc._averaging import AveragingMethod
 from skfedfs.federation import (
     AdaptiveSelection,
@@ -88,7 +89,7 @@ def test_a_stack_gives_each_client_what_it_gets_alone(monkeypatch, stacked, X, Y
 
 def test_a_stage_of_a_pipeline_is_stacked_too(monkeypatch, stacked):
     pipeline = make_pipeline(FederatedScaler(), model())
-    assert_same_alone(monkeypatch, lambda: simulate(pipeline, X, Y, CLIENTS, seed=0), X)
+    assert_same_alone(monkeypatch, lambda: simulate(pipeline, Data(X, Y, CLIENTS), seed=0), X)
     assert sum(stacked) == 4 * 14
 
 
@@ -125,7 +126,7 @@ def test_clients_with_state_or_much_work_work_alone(stacked, params):
 def test_a_request_is_checked_once_for_all_clients_and_anew_in_each_round(monkeypatch):
     seen, plan = [], AveragingMethod.plan
     monkeypatch.setattr(AveragingMethod, "plan", lambda *a: seen.append(1) or plan(*a))
-    fitted = simulate(make_pipeline(FederatedScaler(), model()), X, Y, CLIENTS, seed=0)
+    fitted = simulate(make_pipeline(FederatedScaler(), model()), Data(X, Y, CLIENTS), seed=0)
     assert len(seen) == 2 * fitted[-1].n_iter_  # at the coordinator, and for the clients
 
 
@@ -139,8 +140,8 @@ def test_a_run_starts_again_without_a_client_whose_upload_is_malformed(monkeypat
     pipeline = make_pipeline(FederatedScaler(), model())
     pipeline = federate(pipeline, Federation(on_client_error="skip"))
     with pytest.warns(UserWarning, match="Client 3 failed") as caught:
-        found = simulate(pipeline, X, Y, CLIENTS, seed=0)
+        found = simulate(pipeline, Data(X, Y, CLIENTS), seed=0)
     assert "starts again" in str(caught[-1].message)
     others = {client: rows for client, rows in CLIENTS.items() if client != 3}
-    expected = simulate(pipeline, X, Y, others, seed=0)
+    expected = simulate(pipeline, Data(X, Y, others), seed=0)
     assert_array_equal(found.predict_proba(X), expected.predict_proba(X))

@@ -11,6 +11,7 @@ from sklearn.feature_selection import SequentialFeatureSelector
 from sklearn.linear_model import LinearRegression
 
 from skfedfs import FederatedForwardSelector as Forward
+from skfedfs._data import Data
 from skfedfs.federation import ClientError, Federation, SecureSum, Setting
 from skfedfs.federation.faults import Failing, Scaling, SignFlip
 
@@ -167,11 +168,11 @@ def test_constant_columns_are_found_from_the_sums_alone(form):
     selector = Forward(40)
     clients = {0: np.arange(900), 1: np.arange(900, 999)}
     selector.n_features_in_ = 40
-    selector._fit_locally(form(X), Y.astype(float), clients)  # as at real sites, with no pooled X
+    selector._score(Data(form(X), Y.astype(float), clients))  # as at real sites, with no pooled X
     assert_array_equal(order(selector)[-5:], constant)
     assert len(selector.gains_) == 35
     with pytest.raises(ValueError, match="No label varies"):
-        selector._fit_locally(form(X), np.ones((999, 2)), clients)
+        selector._score(Data(form(X), np.ones((999, 2)), clients))
 
 
 def test_nothing_to_rank_by():

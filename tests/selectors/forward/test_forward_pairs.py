@@ -78,7 +78,7 @@ def test_a_pair_needs_room_for_both_columns():
     selector = Forward(4, terms="pairs", include=[17], costs=np.ones(30), budget=4).fit(X, Y, ids)
     assert sorted(picked(selector)) == [3, 5, 9, 17]
     assert selector.pairs_.tolist() == [[3, 17]]
-    assert not selector._nested
+    assert not selector.nests
 
 
 def test_spare_picks_go_to_columns_that_were_useful_and_not_to_noise():

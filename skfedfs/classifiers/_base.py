@@ -1,24 +1,53 @@
-"""What a classifier predicts from its logits."""
+"""The base class of federated classifiers: what they predict from their logits."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from typing import Any
 
 import numpy as np
 from scipy.special import expit
+from sklearn.base import ClassifierMixin
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from skfedfs._targets import TargetFormat
 from skfedfs._utils import Array, Matrix
 from skfedfs._validation import check_features
-from skfedfs.classifiers._targets import TargetFormat
+from skfedfs.federation import FederatedEstimator, Setting, Step
 
 
-class LogitPredictions(ABC):
-    """Turns a logit for each label or class into probabilities and labels."""
+class BaseFederatedClassifier(ClassifierMixin, FederatedEstimator, Step):
+    """Base class of the federated classifiers, for label matrices and for classes.
 
-    classes_: Array
-    multilabel_: bool
-    #: The values for off and on in which a label matrix is predicted.
-    _spelling: Array = np.array([0, 1])
+    A subclass implements ``_make_method``, ``_adopt``, ``_export``, ``_import``, ``_logits`` and
+    `parameters_per_label`, as :doc:`/guide/extending` shows. Its constructor has the parameters
+    `federation`, `n_jobs`, `random_state` and `verbose`.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_labels,)
+        The classes of a 1-D target, or the column numbers of a label matrix.
+    multilabel_ : bool
+        Whether the target was a label matrix.
+    """
+
+    role = "classifier"
+    budget_weight = 3.0
+
+    target_: TargetFormat
+
+    @property
+    def classes_(self) -> Array:
+        """The classes of a 1-D target, or the column numbers of a label matrix."""
+        return self.target_.classes
+
+    @property
+    def multilabel_(self) -> bool:
+        """Whether the target was a label matrix."""
+        return self.target_.multilabel
+
+    @abstractmethod
+    def parameters_per_label(self, setting: Setting) -> int:
+        """Count the parameters of one label's model, for a site's ``max_parameters_per_row``."""
 
     def decision_function(self, X: Any) -> Array:
         """Return the logits.
@@ -64,7 +93,8 @@ class LogitPredictions(ABC):
         y : ndarray of shape (n_samples, n_labels) or (n_samples,)
             Predictions, spelt as the training labels were.
         """
-        return self._decode(self.predict_proba(X))
+        chances = self.predict_proba(X)
+        return self.target_.decode(chances)
 
     @abstractmethod
     def _logits(self, X: Matrix) -> Array:
@@ -76,14 +106,21 @@ class LogitPredictions(ABC):
 
     def _rows(self, X: Any) -> Matrix:
         check_is_fitted(self)
-        return check_features(self, X, reset=False, own_type=True)
+        return check_features(self, X, reset=False, own_type=self.keeps_dtype)
 
-    def _decode(self, chances: Array) -> Array:
-        spelling = self._spelling if self.multilabel_ else None
-        return TargetFormat(self.classes_, spelling).decode(chances)
+    def _begin(self, setting: Setting) -> None:
+        super()._begin(setting)
+        self.target_ = TargetFormat.plain(setting.n_labels, setting.multiclass)
 
     def _apply(self, X: Matrix) -> Matrix:
         return probabilities(self._logits(X), not self.multilabel_)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.target_tags.multi_output = True
+        tags.classifier_tags.multi_label = True
+        return tags
 
 
 def probabilities(logits: Array, multiclass: bool) -> Array:

@@ -1,46 +1,62 @@
-"""Turn per-label probabilities back into the form in which the labels were given."""
+"""What the labels were called and how they were spelt, which no sum tells."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from skfedfs._utils import Array, Matrix
 
 
-def label_numbers(n_labels: int, model: Any = None) -> Array:
+def label_numbers(n_labels: int) -> Array:
     """Return the ``classes_`` of a classifier of a label matrix: its column numbers.
 
     scikit-learn's scorers take one or two integers there for a binary problem, and then score a
     single column of the probabilities. They pass on every column if the numbers are objects.
-    Objects cannot index, so a `model` that was released with integers keeps them where it can.
     """
-    integers = n_labels >= getattr(model, "_integer_labels_from", 3)
-    return np.arange(n_labels).astype(np.intp if integers else object)
+    return np.arange(n_labels).astype(np.intp if n_labels > 2 else object)
 
 
 @dataclass(frozen=True, eq=False)
 class TargetFormat:
-    """How a classifier's training labels were spelt, so that it can answer in the same way.
+    """How the training labels were given, so that a classifier can answer in the same way.
 
     `classes` is the estimator's ``classes_``: the classes of a 1-D target, or the column numbers
     of a label matrix. `spelling` holds a label matrix's values for off and on, and is None for a
-    1-D target.
+    1-D target. `names` are those of the labels or classes, if they have any.
     """
 
     classes: Array
     spelling: Array | None
+    names: tuple[str, ...] | None = None
 
     @classmethod
     def of(cls, y: Any, Y: Matrix, classes: Array | None) -> Self:
         """Describe the target `y`, from which ``check_labels`` made `Y` and `classes`."""
         if classes is not None:
-            return cls(classes, None)
+            return cls(classes, None, tuple(map(str, classes)))
         values = y.tocsr().data if sparse.issparse(y) else np.asarray(y)
         dtype = values.dtype if values.dtype.kind in "biuf" else np.dtype(int)
         off = -1 if (values == -1).any() else 0
-        return cls(label_numbers(Y.shape[1]), np.array([off, 1], dtype=dtype))
+        names = tuple(map(str, y.columns)) if isinstance(y, pd.DataFrame) else None
+        return cls(label_numbers(Y.shape[1]), np.array([off, 1], dtype=dtype), names)
+
+    @classmethod
+    def plain(cls, n_labels: int, multiclass: bool) -> Self:
+        """Describe labels of 0 and 1, or classes from 0, that have no names."""
+        if multiclass:
+            return cls(np.arange(n_labels), None)
+        return cls(label_numbers(n_labels), np.array([0, 1]))
+
+    @classmethod
+    def named(cls, names: Sequence[str], multiclass: bool) -> Self:
+        """Describe the labels of files: 0 and 1 under these names, or the names as classes."""
+        if multiclass:
+            return cls(np.array(names), None, tuple(names))
+        return cls(label_numbers(len(names)), np.array([0, 1]), tuple(names))
 
     @property
     def multilabel(self) -> bool:

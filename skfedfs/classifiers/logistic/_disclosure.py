@@ -1,0 +1,28 @@
+"""What a site uploads for the logistic model, in words."""
+
+from skfedfs.federation import Disclosure
+from skfedfs.summaries import words
+
+DISCLOSURE = Disclosure(
+    "trains a logistic model",
+    "in each round, sums over the rows that tell how the model errs and how to improve it",
+    {
+        **words.QUANTILES,
+        "n": "for each column and label, how many rows have a value",
+        "x": "the sum of each column and label",
+        "xx": "the sum of the squares of each column and label",
+        "losses": "for each label, the summed error of the models that are being tried",
+        "gradients": "the sum of each column, with each row weighted by the model's error on it",
+        "curvature": "sums of products of columns, weighted by the model's doubt about each row",
+    },
+    {
+        **words.RATES,
+        "lengths": "how many rows have values of each overall size",
+        "counts": "how many rows have each number of labels",
+        "peaks": "one sum for how much of a row's size its largest values take",
+        "x": "the sum of each column",
+        "y": "the sum of each label",
+        "xy": "the sum of each column over the rows with each label",
+        "xx": "for each two columns, the sum of their products",
+    },
+)

@@ -1,0 +1,31 @@
+"""Giving a fitted result the names of its columns and labels."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+
+from skfedfs._base import ClientEstimator
+from skfedfs._targets import TargetFormat
+
+
+def name_result(
+    result: Any, steps: Sequence[Any], features: Sequence[str] | None, target: TargetFormat | None
+) -> None:
+    """Name the columns of `result` and of the first of its `steps`, and the labels of its model."""
+    own = [result] if isinstance(result, ClientEstimator) else []
+    if features is not None:
+        for each in own + list(steps[:1]):
+            if each.n_features_in_ != len(features):
+                raise ValueError(f"{len(features)} names do not fit {each.n_features_in_} columns")
+            each.feature_names_in_ = np.array(features, dtype=object)
+    if target is None:
+        return
+    if target.names is not None:
+        if len(target.names) != len(target.classes):
+            raise ValueError(f"{len(target.names)} names do not fit {len(target.classes)} labels")
+        result.label_names_ = np.array(target.names, dtype=object)
+    for each in own + list(steps[-1:]):
+        if is_classifier(each) and isinstance(each, ClientEstimator):
+            each.target_ = target  # type: ignore[attr-defined]
