@@ -37,6 +37,7 @@ def build_estimator(args: argparse.Namespace) -> Any:
             random_state=args.seed,
         )
     for name, value in args.set:
+        _refuse_override(args, name, value)
         _assign(name, value, steps, federation, search)
 
     if search is not None:
@@ -96,13 +97,23 @@ def _steps(args: argparse.Namespace, validates: bool) -> dict[str, Any]:
     return steps
 
 
+def _refuse_override(args: argparse.Namespace, name: str, value: Any) -> None:
+    """Keep ``--set`` from undoing a flag that asks for protection."""
+    guarded = {
+        "--epsilon": (args.epsilon, "federation__privacy__epsilon"),
+        "--delta": (args.delta, "federation__privacy__delta"),
+        "--encryption": (args.encryption, "federation__encryption"),
+        "--screen": (args.screen or None if value is None else None, "federation__screening"),
+    }
+    for flag, (given, parameter) in guarded.items():
+        if given is not None and f"{parameter}__".startswith(f"{name}__"):
+            raise ValueError(f"--set {name} would override {flag}. Give one of the two.")
+
+
 def _assign(
     name: str, value: Any, steps: dict[str, Any], federation: parts.Federation, search: Any
 ) -> None:
     """Set a parameter of the federation, of a step, of the method, or else of the search."""
-    if name == "federation" and value is None:
-        federation.set_params(**parts.Federation().get_params())
-        return
     if name == "federation__screening" and value is not None:
         value = _defences(str(value))
     owners = {"federation__": federation} | {f"{key}__": step for key, step in steps.items()}
