@@ -1,7 +1,29 @@
 import os
+import warnings
 from pathlib import Path
 
 import pytest
+
+#: A library's notice of a coming change fails CI, which is strict, but never a user's run.
+ACTION = "error" if os.environ.get("SKFEDFS_STRICT") else "default"
+FILTERS = [
+    (ACTION, DeprecationWarning, ""),
+    (ACTION, FutureWarning, ""),
+    # These come from Flower's calls to its own dependencies.
+    ("ignore", DeprecationWarning, "pathspec|typer"),
+]
+
+
+def pytest_configure(config):
+    for action, category, module in FILTERS:
+        config.addinivalue_line("filterwarnings", f"{action}::{category.__name__}:{module}")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup():
+    """Overrule a test's own mark that makes every warning an error, or ignores them all."""
+    for action, category, module in FILTERS:
+        warnings.filterwarnings(action, category=category, module=module)
 
 
 @pytest.fixture(scope="session")

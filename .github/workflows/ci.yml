@@ -9,6 +9,7 @@ permissions:
   contents: read
 
 env:
+  SKFEDFS_STRICT: "1"
   MPLBACKEND: Agg
   OMP_NUM_THREADS: "1"
   OPENBLAS_NUM_THREADS: "1"
@@ -20,17 +21,32 @@ jobs:
   tests:
     runs-on: ubuntu-latest
     timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # the last release's manual is run too
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: pip install -e ".[test]"
+      - run: pytest -q -n 2 --dist loadgroup
+
+  versions:
+    runs-on: ubuntu-latest
+    timeout-minutes: 20
     strategy:
       fail-fast: false
       matrix:
-        python: ["3.11", "3.13"]
+        include:
+          - { dependencies: oldest, python: "3.11" }
+          - { dependencies: newest, python: "3.13" }
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
           python-version: ${{ matrix.python }}
-      - run: pip install -e ".[test]"
-      - run: pytest -q -n 2 --dist loadgroup
+      - run: pip install uv
+      - run: bash .ci/versions ${{ matrix.dependencies }}
 
   lint-and-manual:
     runs-on: ubuntu-latest
