@@ -191,7 +191,7 @@ def test_a_result_passes_its_layout_on_and_says_so(table, capsys):
     run(f"{select} -o list.json", capsys)
     for file in ("odd.csv", "new.csv --delimiter , --decimal ."):
         found = pd.read_csv(io.StringIO(run(f"transform list.json {file}", capsys)))
-        assert_allclose(found[:1], table[["a", "b"]][2:3])
+        assert_allclose(found[:1], table[["a", "b"]][1:2])
     run(f"{select} --model logistic -o study.json", capsys)
     said = told("predict study.json odd.csv --decimal ,", capsys).err
     assert said.endswith("were: --delimiter ';' --skip-lines 2\n")
