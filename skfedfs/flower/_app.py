@@ -1,6 +1,5 @@
-"""The ServerApp and ClientApp that the Flower app names."""
+"""The ServerApp and ClientApp that the Flower app names. They use Flower's public names only."""
 
-import json
 import platform
 import sys
 import time
@@ -9,30 +8,18 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from flwr.app import ArrayRecord, ConfigRecord, Context, Error, Message, RecordDict
+from flwr.app import Context, Message
 from flwr.clientapp import ClientApp
-from flwr.common.constant import ErrorCode
 from flwr.serverapp import Grid, ServerApp
 
-from skfedfs.federation import MalformedPacketError
-from skfedfs.flower._runtime import POLL_SECONDS, GridRuntime
-from skfedfs.flower._wire import decode, encode, pack, unpack
+from skfedfs.flower._runtime import PING_ACTION, POLL_SECONDS, GridRuntime
+from skfedfs.flower._session import Session, pong, refusal
 from skfedfs.io import save_result
-from skfedfs.sites import (
-    DEFAULT_TIMEOUT,
-    Memory,
-    Policy,
-    RefusedError,
-    Site,
-    load_job,
-    run_job,
-    without_values,
-)
+from skfedfs.model_selection import FederatedGridSearchCV, save_report
+from skfedfs.sites import DEFAULT_TIMEOUT, Policy, Site, load_job, run_job, without_values
 from skfedfs.tables import load_file
 
 APP_FOLDER = Path(__file__).with_name("flower-app")
-_NOTES, _STATE = "skfedfs", "skfedfs.state"
 
 server_app = ServerApp()
 client_app = ClientApp()
@@ -47,30 +34,18 @@ def require_posix() -> None:
         )
 
 
-def reply_of(site: Site, message: Message, memory: Memory) -> Message:
-    """Answer one message. Once the run is over, `memory` keeps nothing but that."""
-    try:
-        return Message(encode(site.handle(decode(message.content), memory)), reply_to=message)
-    except (RefusedError, MalformedPacketError) as error:
-        return refusal(message, str(error))
-    finally:
-        if memory.notes.get("over"):
-            memory.notes = {"over": True}
-            memory.state.clear()
-
-
 def answer(site: Site, message: Message, context: Context) -> Message:
     """Answer one message, with all that must last kept in `context`."""
-    memory = _recall(context)
+    session = Session.recall(context)
     try:
-        return reply_of(site, message, memory)
+        return session.reply(site, message)
     finally:
-        _keep(memory, context)
+        session.keep(context)
 
 
-def refusal(message: Message, reason: str) -> Message:
-    """Build the reply that carries an error."""
-    return Message(Error(ErrorCode.CLIENT_APP_RAISED_EXCEPTION, reason), reply_to=message)
+@client_app.query(PING_ACTION)
+def _ping(message: Message, context: Context) -> Message:
+    return pong(message)
 
 
 @client_app.query()
@@ -91,13 +66,20 @@ def _main(grid: Grid, context: Context) -> None:
     if not (config["job"] and output.name and output.parent.is_dir()):
         raise ValueError("Set job to a job file, and output to a file in a folder that exists.")
     job = load_job(str(config["job"]))
+    if job.report and not isinstance(job.estimator, FederatedGridSearchCV):
+        raise ValueError("The job asks for a report, but only a search has one.")
+    if job.report and not Path(job.report).parent.is_dir():
+        raise ValueError(f"The folder of the job's report, {job.report}, is not on this machine.")
     seconds = job.check(n_sites).timeout or DEFAULT_TIMEOUT
     deadline = time.monotonic() + seconds
     while len(nodes := list(grid.get_node_ids())) < n_sites:
         if time.monotonic() > deadline:
             raise TimeoutError(f"{len(nodes)} of {n_sites} sites connected within {seconds:g} s.")
         time.sleep(POLL_SECONDS)
-    save_result(run_job(job, GridRuntime(grid, dict.fromkeys(nodes))), output)
+    result = run_job(job, GridRuntime(grid, dict.fromkeys(nodes)))
+    save_result(result, output)
+    if job.report:
+        save_report(result, job.report)
 
 
 def _configured_site(options: dict[str, Any], log: Callable[[str], None]) -> Site:
@@ -119,24 +101,3 @@ def _configured_site(options: dict[str, Any], log: Callable[[str], None]) -> Sit
         on_result=partial(save_result, path=output),
         log=log,
     )
-
-
-def _recall(context: Context) -> Memory:
-    saved = context.state.config_records.get(_NOTES)
-    if saved is None or saved["run"] != str(context.run_id):  # Flower hands state on in a series
-        return Memory()
-    notes, names = json.loads(str(saved["notes"]))
-    record = context.state.array_records.get(_STATE, ArrayRecord())
-    arrays = iter(unpack(str(saved["index"]), record).values())
-    return Memory(notes, {part: {name: next(arrays) for name in names[part]} for part in names})
-
-
-def _keep(memory: Memory, context: Context) -> None:
-    names = {part: list(arrays) for part, arrays in memory.state.items()}
-    arrays = [np.asarray(array) for part in memory.state.values() for array in part.values()]
-    index, record = pack({str(number): array for number, array in enumerate(arrays)})
-    notes = json.dumps([memory.notes, names])
-    saved = ConfigRecord({"run": str(context.run_id), "notes": notes, "index": index})
-    context.state = RecordDict({_NOTES: saved})
-    if record:
-        context.state[_STATE] = record

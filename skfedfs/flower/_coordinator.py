@@ -1,5 +1,6 @@
 """The coordinator: a SuperLink for the link, and the server half, both in this process."""
 
+import math
 import os
 import time
 from collections.abc import Sequence
@@ -10,8 +11,11 @@ from typing import Any, Self
 from skfedfs._validation import POSITIVE, validate_params
 from skfedfs.flower._app import APP_FOLDER
 from skfedfs.flower._process import split_address
-from skfedfs.flower._runtime import GridRuntime
+from skfedfs.flower._runtime import POLL_SECONDS, GridRuntime
 from skfedfs.sites import FilePath, Job, check_coordinator_key, read_public_keys, run_job
+
+#: How long the port may stay open after a run, so that a site that missed its end finds out.
+_LINGER_SECONDS = 5
 
 
 class Coordinator:
@@ -69,6 +73,7 @@ class Coordinator:
         split_address(listen)
         self._key, self._listen, self._wait = Path(key).resolve(), listen, wait
         self._stack: ExitStack | None = None
+        self._stay_until = -math.inf
 
     def __enter__(self) -> Self:
         if self._stack is not None:
@@ -88,7 +93,9 @@ class Coordinator:
     def __exit__(self, *exception: object) -> None:
         stack, self._stack = self._stack, None
         if stack is not None:
-            stack.close()
+            with stack:
+                while time.monotonic() < self._stay_until and self._link.signed_on():
+                    self._link.wait(POLL_SECONDS)
 
     def fit(
         self,
@@ -139,7 +146,11 @@ class Coordinator:
         with self._link.running({"pyproject.toml": APP_FOLDER / "pyproject.toml"}):
             runtime = GridRuntime(self._link, present, self._link.wait)
             runtime.lost |= dict.fromkeys(missing, TimeoutError(f"it {late}"))
-            return run_job(job, runtime)
+            try:
+                return run_job(job, runtime)
+            finally:
+                if runtime.left_behind:
+                    self._stay_until = time.monotonic() + _LINGER_SECONDS
 
     def _await_sites(self) -> dict[int, str]:
         deadline = time.monotonic() + self._wait

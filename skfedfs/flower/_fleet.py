@@ -1,8 +1,9 @@
-"""A site's connection to a SuperLink: the calls of a SuperNode, made by the site's own process."""
+"""A site's connection to the coordinator: the calls of a SuperNode, made by the site's process."""
 
+import math
 import ssl
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -10,10 +11,12 @@ from typing import Any, cast
 
 import httpx
 from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePrivateKey
-from cryptography.hazmat.primitives.serialization import load_ssh_private_key
+from cryptography.hazmat.primitives.serialization import (
+    Encoding,
+    PublicFormat,
+    load_ssh_private_key,
+)
 from flwr.app import Message
-from flwr.app.message import make_message
-from flwr.common.constant import HEARTBEAT_DEFAULT_INTERVAL
 from flwr.common.serde import message_from_proto, message_to_proto
 from flwr.proto.fab_pb2 import GetFabRequest
 from flwr.proto.fleet_pb2 import (
@@ -22,49 +25,60 @@ from flwr.proto.fleet_pb2 import (
     PullMessagesRequest,
     PushMessagesRequest,
 )
-from flwr.proto.heartbeat_pb2 import SendNodeHeartbeatRequest
+from flwr.proto.message_pb2 import PullObjectRequest, PushObjectRequest
 from flwr.proto.node_pb2 import Node
 from flwr.proto.run_pb2 import GetRunRequest
-from flwr.supercore.heartbeat import HeartbeatSender
-from flwr.supercore.inflatable import inflatable_protobuf_utils as calls
-from flwr.supercore.inflatable.inflatable_utils import (
-    pull_and_inflate_object_from_tree,
-    push_objects,
-)
-from flwr.supercore.primitives.asymmetric import public_key_to_bytes
 from flwr.supercore.retry import RetryInvoker, exponential
 from flwr.supernode.fleet_http_client import FleetHttpClient
 from flwr.supernode.node_auth_http_interceptor import NodeAuthHttpInterceptor
 
-from skfedfs.flower._wire import is_whole, split
+from skfedfs.flower._objects import assemble, split
+from skfedfs.flower._troubles import diagnose, is_passing, status_of
 from skfedfs.sites import FilePath
 
+#: How long a request may make no progress.
+_STALL_SECONDS = 30
 _IDLE_SECONDS = 0.5
 _GOODBYE_SECONDS = 2
+#: A cause is named again only if it was absent for this long.
+_QUIET_SECONDS = 120
+_MAX_RETRY_AFTER = 60
+#: The longest time between heartbeats that Flower accepts. The coordinator needs none.
+_HEARTBEAT_SECONDS = 1800
+
+
+class RunOverError(Exception):
+    """The SuperLink has ended the run."""
 
 
 class Fleet:
-    """The line to one SuperLink. A call is repeated for as long as that cannot be reached."""
+    """The line to one SuperLink. Each call may be repeated, and is while its trouble may pass."""
 
-    def __init__(self, address: str, certificate: FilePath, node_key: bytes) -> None:
+    def __init__(
+        self, address: str, certificate: FilePath, node_key: bytes, log: Callable[[str], None]
+    ) -> None:
+        self._address, self._log = address, log
         self._key = cast(EllipticCurvePrivateKey, load_ssh_private_key(node_key, None))
         trust = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        trust.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # the authority need not be a root
         trust.load_verify_locations(Path(certificate))
         self._retry = RetryInvoker(
             lambda: exponential(0.05, max_delay=2),
-            (httpx.TransportError, httpx.HTTPStatusError),
+            httpx.HTTPError,
             max_tries=None,
             max_time=None,
-            should_giveup=_is_final,
+            should_giveup=lambda error: not is_passing(error),
+            on_backoff=self._before_retry,
         )
-        self._client = FleetHttpClient(
+        self._connect = partial(
+            FleetHttpClient,
             f"https://{address}",
             interceptors=[NodeAuthHttpInterceptor(self._key, self._key.public_key())],
             verify=trust,
-            timeout=60,
         )
+        self._client = self._connect(timeout=_STALL_SECONDS, retry_invoker=self._retry)
         self._node = Node()
-        self._whole = False
+        self._last_seen: dict[str, float] = {}
 
     def close(self) -> None:
         """Close the connection."""
@@ -76,88 +90,95 @@ class Fleet:
 
     @contextmanager
     def joined(self) -> Iterator[None]:
-        """Sign on, show signs of life, and sign off."""
-        request = ActivateNodeRequest(
-            public_key=public_key_to_bytes(self._key.public_key()),
-            heartbeat_interval=HEARTBEAT_DEFAULT_INTERVAL,
-        )
-        self._node = Node(node_id=self._call("ActivateNode")(request).node_id)
-        heart = HeartbeatSender(self._beat)
-        heart.start()
+        """Sign on, and sign off afterwards."""
+        key = self._key.public_key().public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo)
+        request = ActivateNodeRequest(public_key=key, heartbeat_interval=_HEARTBEAT_SECONDS)
+        self._node = Node(node_id=_call(self._client.ActivateNode, request).node_id)
+        self._last_seen.clear()
         try:
             yield
         finally:
-            heart.stop()
-            usual, self._client._client.timeout = self._client._client.timeout, _GOODBYE_SECONDS
-            with suppress(httpx.HTTPError):
-                self._client.DeactivateNode(DeactivateNodeRequest(node_id=self._node.node_id))
-            self._client._client.timeout = usual
+            with suppress(httpx.HTTPError), self._connect(timeout=_GOODBYE_SECONDS) as once:
+                _call(once.DeactivateNode, DeactivateNodeRequest(node_id=self._node.node_id))
 
-    def receive(self) -> Message:
-        """Wait for the next message."""
+    def receive(self, run: int | None = None) -> Message:
+        """Wait for the next message, of `run` if one is given."""
         while True:
             asked = time.monotonic()
-            found = self._call("PullMessages")(PullMessagesRequest(node=self._node))
+            found = _call(self._client.PullMessages, PullMessagesRequest(node=self._node))
             if found.messages_list:
-                break
+                envelope = message_from_proto(found.messages_list[0])
+                if run not in (None, envelope.metadata.run_id):
+                    raise RunOverError  # this message will be offered again
+                fetch = partial(self._fetch, envelope.metadata.run_id)
+                if message := assemble(envelope, found.message_object_trees[0], fetch):
+                    return message
+            elif run is not None:
+                self._describe(run)
             time.sleep(max(0, asked + _IDLE_SECONDS - time.monotonic()))  # if it did not wait
-        envelope = message_from_proto(found.messages_list[0])
-        self._whole, run = is_whole(envelope), envelope.metadata.run_id
-        if self._whole:
-            return envelope
-        message = pull_and_inflate_object_from_tree(
-            found.message_object_trees[0],
-            calls.make_pull_object_fn_protobuf(self._call("PullObject"), self._node, run),
-            calls.make_confirm_message_received_fn_protobuf(
-                self._call("ConfirmMessageReceived"), self._node, run
-            ),
-            return_type=Message,
-        )
-        return make_message(envelope.metadata, message.content)
 
     def send(self, reply: Message) -> None:
-        """Answer the last message: whole only if that came whole, which shows who reads it."""
-        envelope, tree, objects = split(reply, may_be_whole=self._whole)
-        taken = self._call("PushMessages")(
-            PushMessagesRequest(
-                node=self._node,
-                messages_list=[message_to_proto(envelope)],
-                message_object_trees=[tree],
-            )
+        """Bring a reply to the SuperLink."""
+        envelope, tree, objects = split(reply)
+        offer = PushMessagesRequest(
+            node=self._node, messages_list=[message_to_proto(envelope)], message_object_trees=[tree]
         )
-        push = calls.make_push_object_fn_protobuf(
-            self._call("PushObject"), self._node, reply.metadata.run_id, taken.session_id
-        )
-        push_objects(objects, push, object_ids_to_push=set(taken.objects_to_push))
+
+        def push(session: str, key: str) -> bool:
+            request = PushObjectRequest(node=self._node, run_id=reply.metadata.run_id)
+            request.session_id, request.object_id = session, key
+            request.object_content = objects[key].deflate()
+            return _in_run(self._client.PushObject, request).stored
+
+        # An object is declined if it has arrived before, or after a long pause. Offering the
+        # envelope again shows which ones are really missing.
+        while True:
+            taken = _in_run(self._client.PushMessages, offer)
+            if all(push(taken.session_id, key) for key in taken.objects_to_push if key in objects):
+                return
 
     def app_of(self, run: int) -> bytes:
         """Return the app bundle that a run was started with."""
-        name = self._call("GetRun")(GetRunRequest(node=self._node, run_id=run)).run.fab_hash
-        request = GetFabRequest(node=self._node, hash_str=name, run_id=run)
-        return self._call("GetFab")(request).fab.content
+        request = GetFabRequest(node=self._node, hash_str=self._describe(run).fab_hash, run_id=run)
+        return _in_run(self._client.GetFab, request).fab.content
 
-    def _call(self, name: str) -> Any:
-        return partial(self._retry.invoke, getattr(self._client, name))
+    def _describe(self, run: int) -> Any:
+        return _in_run(self._client.GetRun, GetRunRequest(node=self._node, run_id=run)).run
 
-    def _beat(self) -> bool:
-        request = SendNodeHeartbeatRequest(
-            node=self._node, heartbeat_interval=HEARTBEAT_DEFAULT_INTERVAL
-        )
+    def _fetch(self, run: int, key: str) -> bytes:
+        request = PullObjectRequest(node=self._node, run_id=run, object_id=key)
+        return _in_run(self._client.PullObject, request).object_content
+
+    def _before_retry(self, attempt: Any) -> None:
+        """Name each cause once, and wait as long as the server asks."""
+        error, now = attempt.exception, time.monotonic()
+        cause = diagnose(error, self._address)
+        if now - self._last_seen.get(cause, -math.inf) > _QUIET_SECONDS:
+            self._log(f"{cause} Trying again.")
+        self._last_seen[cause] = now
+        if status_of(error) and (wish := error.response.headers.get("retry-after", "")).isdecimal():
+            attempt.actual_wait += min(float(wish), _MAX_RETRY_AFTER)
+
+
+def _call(method: Callable[[Any], Any], request: Any) -> Any:
+    """Make a call, which raises nothing but an `httpx.HTTPError`."""
+    try:
         try:
-            self._client.SendNodeHeartbeat(request)
-        except httpx.HTTPError:  # the next call for a message finds out why
-            return False
-        return True
+            return method(request)
+        except httpx.HTTPStatusError as error:
+            if status_of(error) != httpx.codes.UNAUTHORIZED:
+                raise
+        return method(request)  # the signature may have gone stale in a pause of either party
+    except ValueError as error:
+        raise httpx.DecodingError(str(error)) from None
 
 
-def distrust(error: BaseException | None) -> str | None:
-    """Return why the server's certificate was refused, if that is what caused `error`."""
-    while error is not None and not isinstance(error, ssl.SSLCertVerificationError):
-        error = error.__cause__ or error.__context__
-    return None if error is None else error.verify_message.rstrip(".")
-
-
-def _is_final(error: Exception) -> bool:
-    if isinstance(error, httpx.HTTPStatusError):
-        return error.response.status_code not in (502, 503, 504)  # a proxy's word for "not there"
-    return distrust(error) is not None
+def _in_run(method: Callable[[Any], Any], request: Any) -> Any:
+    """Make a call that Flower allows only while a run goes on."""
+    try:
+        return _call(method, request)
+    except httpx.HTTPStatusError as error:
+        from_flower = error.response.headers.get("content-type") == "application/json"
+        if status_of(error) == httpx.codes.FORBIDDEN and from_flower:
+            raise RunOverError from None
+        raise

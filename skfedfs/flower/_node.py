@@ -7,16 +7,18 @@ import zipfile
 from contextlib import closing
 
 import httpx
-from flwr.supercore.inflatable.inflatable_utils import ObjectPullError, ObjectPushError
 
-from skfedfs.flower._app import APP_FOLDER, refusal, reply_of, require_posix
-from skfedfs.flower._fleet import Fleet, distrust
+from skfedfs.flower._app import APP_FOLDER, require_posix
+from skfedfs.flower._fleet import Fleet, RunOverError
 from skfedfs.flower._process import split_address
-from skfedfs.sites import DEFAULT_TIMEOUT, FilePath, Memory, Site, check_certificate
+from skfedfs.flower._runtime import timeout_of
+from skfedfs.flower._session import Session, refusal
+from skfedfs.flower._troubles import diagnose, is_passing, status_of
+from skfedfs.sites import DEFAULT_TIMEOUT, FilePath, Site, check_certificate
 
-# After a crash, the SuperLink takes a site for still connected for 60 s, and turns it away.
+# Longer than the SuperLink turns a site away that has crashed during a run.
 _PATIENCE_SECONDS = 90
-_RETRY_SECONDS = 3
+_RETRY_SECONDS = 1
 _SEND_SECONDS = 60
 _FOREIGN = "it runs its own installed skfedfs only, and this run is of another Flower app"
 _TURNED_AWAY: dict[int | None, str] = {
@@ -33,19 +35,21 @@ def serve(site: Site, address: str, certificate: FilePath) -> None:
     split_address(address)
     check_certificate(certificate)
     turned_away: float | None = None
-    while True:
+    while not site.done:
         if turned_away is None:
             site.log(f"Site {site.identity.name} is waiting for the coordinator at {address}.")
+        fleet = Fleet(address, certificate, site.identity.node, site.log)
         try:
-            with closing(Fleet(address, certificate, site.identity.node)) as fleet, fleet.joined():
+            with closing(fleet), fleet.joined():
                 site.log("Connected.")
                 turned_away = None
                 _work(site, fleet)
-            site.hang_up()
-            if site.done:
-                return
         except httpx.HTTPError as error:
-            problem = _diagnose(error, address, certificate)
+            if site.done:  # only its last word was lost
+                return
+            if (reason := _TURNED_AWAY.get(status_of(error))) is None:
+                raise ConnectionError(diagnose(error, address)) from None
+            problem = f"The coordinator turned this site away: {reason}."
             if turned_away is None:
                 turned_away = time.monotonic()
                 site.log(f"{problem} Trying again for {_PATIENCE_SECONDS} s.")
@@ -68,49 +72,41 @@ def is_our_app(bundle: bytes) -> bool:
 
 
 def _work(site: Site, fleet: Fleet) -> None:
-    """Answer messages until the site's work is done, or this SuperLink is gone."""
-    run, ours, memory = None, False, Memory()
-    while not site.done:
-        try:
-            message = fleet.receive()
-            if message.metadata.run_id != run:
-                ours = is_our_app(fleet.app_of(message.metadata.run_id))
-                run, memory = message.metadata.run_id, Memory()
+    """Take part in runs until the site's work is done, or this SuperLink is gone."""
+    try:
+        while not site.done:
+            _take_part(site, fleet)
+    except httpx.HTTPError as error:
+        if is_passing(error):
+            site.log("Gave up waiting for the coordinator.")
+        elif status_of(error) != httpx.codes.UNAUTHORIZED:  # a new SuperLink says that
+            raise
+    except Exception as error:
+        site.log(f"Dropped the link after a message that could not be answered: {error!r}")
+        time.sleep(_RETRY_SECONDS)
+
+
+def _take_part(site: Site, fleet: Fleet) -> None:
+    """Wait for a run, and answer its messages until it is over."""
+    session = Session()
+    try:
+        message = fleet.receive()
+        run = message.metadata.run_id
+        ours = is_our_app(fleet.app_of(run))
+        while True:
             if ours:
-                reply = reply_of(site, message, memory)
+                reply = session.reply(site, message)
             else:
                 site.log(f"Refused: {_FOREIGN}")
                 reply = refusal(message, f"refused: {_FOREIGN}")
             if site.in_last_run:  # no other coordinator is worth waiting for
-                fleet.give_up_after(_SEND_SECONDS if site.done else DEFAULT_TIMEOUT)
+                patience = max(DEFAULT_TIMEOUT, timeout_of(message))
+                fleet.give_up_after(_SEND_SECONDS if site.done else patience)
             fleet.send(reply)
-        except (ObjectPullError, ObjectPushError):  # the run has ended
-            site.hang_up()
-        except httpx.HTTPError as error:
-            if _status(error) == httpx.codes.FORBIDDEN:  # likewise
-                site.hang_up()
-                continue
-            if _status(error) not in (None, httpx.codes.UNAUTHORIZED):  # a new SuperLink says that
-                site.log(f"Dropped the link, since the coordinator answered {_status(error)}.")
-                time.sleep(_RETRY_SECONDS)
-            return
-        except Exception as error:
-            site.log(f"Dropped the link after a message that could not be answered: {error!r}")
-            time.sleep(_RETRY_SECONDS)
-            return
-
-
-def _status(error: httpx.HTTPError) -> int | None:
-    return error.response.status_code if isinstance(error, httpx.HTTPStatusError) else None
-
-
-def _diagnose(error: httpx.HTTPError, address: str, certificate: FilePath) -> str:
-    """Say why the site could not join, or raise if trying again cannot help."""
-    if reason := distrust(error):
-        raise ConnectionError(
-            f"{certificate} does not vouch for the server at {address}: {reason}. "
-            "Use the coordinator's .crt file, and a host that it was made for."
-        ) from None
-    if reason := _TURNED_AWAY.get(_status(error)):
-        return f"The coordinator turned this site away: {reason}."
-    return f"The server at {address} is no coordinator: it answered {_status(error) or error}."
+            if site.done:
+                return
+            message = fleet.receive(run)
+    except RunOverError:
+        pass
+    finally:
+        session.end(site)

@@ -1,16 +1,29 @@
-"""The runtime that reaches each client through a Flower grid."""
+"""The runtime that reaches each client through a Flower grid.
 
+A SuperLink hands a message out once, and drops it if its node is silent for a minute. But a node
+answers in order. So a site whose answer is slow to come is sent a ping, and if the ping's answer
+comes first, then the request or its answer was lost, and the request goes out again.
+"""
+
+import itertools
 import time
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import Protocol
 
-from flwr.app import Message, MessageType
+from flwr.app import DEFAULT_TTL, Message, MessageType, RecordDict
 
 from skfedfs.federation import MalformedPacketError, Packet, Reply
 from skfedfs.flower._wire import decode, encode
 from skfedfs.sites import Link
 
 POLL_SECONDS = 0.2
+PING_ACTION = "ping"
+PING = f"{MessageType.QUERY}.{PING_ACTION}"
+#: The wait before the first ping. It doubles while a site is busy, where pings would pile up.
+_PING_SECONDS = 20
+#: Flower's codes for a message, a reply and a node that the SuperLink has given up on.
+_UNAVAILABLE = (3, 4, 5)
 _MAX_REASON = 500
 
 
@@ -30,6 +43,19 @@ class Grid(Protocol):
         ...
 
 
+@dataclass
+class _Request:
+    """A request without an answer. It has no `content` once it is overdue."""
+
+    content: RecordDict | None
+    number: str
+    timeout: float
+    #: The ids of the messages that are out for it, pings included.
+    ids: set[str] = field(default_factory=set)
+    pings: set[str] = field(default_factory=set)
+    last_sent: float = 0.0
+
+
 class GridRuntime(Link):
     """Exchanges packets with sites, each of which is a Flower node.
 
@@ -44,41 +70,81 @@ class GridRuntime(Link):
     ) -> None:
         super().__init__(nodes)
         self._grid, self._wait = grid, wait
-        self._overdue: dict[str, str] = {}
+        self._open: dict[str, _Request] = {}
+        self._numbers, self._timed_out = itertools.count(1), False
+
+    @property
+    def left_behind(self) -> bool:
+        """Whether a site may have missed the end of the run."""
+        return self._timed_out or bool(self._open)
 
     def _carry(self, packets: Mapping[str, Packet], timeout: float) -> dict[str, Reply]:
-        start = time.monotonic()
-        for late in self._pull(self._overdue):  # thrown away, but its sender is back
-            self._overdue.pop(late.metadata.reply_to_message_id, None)
+        start, number = time.monotonic(), str(next(self._numbers))
+        self._collect()  # overdue answers are thrown away, but their senders are back
 
         replies: dict[str, Reply] = {}
-        waiting: dict[str, str] = {}
         for name, packet in packets.items():
-            if name in self._overdue.values():
+            if name in self._open:
                 replies[name] = Reply(name, TimeoutError("an earlier answer is still due"), timeout)
-            elif message_id := self._push(name, packet):
-                waiting[message_id] = name
+            elif self._push(name, request := _Request(encode(packet), number, timeout)):
+                self._open[name] = request
             else:
                 replies[name] = Reply(name, SiteError("the SuperLink took no message for it"), 0.0)
 
-        while waiting:
+        while waiting := packets.keys() - replies.keys():
             self._wait(POLL_SECONDS)
-            for message in self._pull(waiting):
-                if sender := waiting.pop(message.metadata.reply_to_message_id, None):
-                    replies[sender] = Reply(sender, _read(message), time.monotonic() - start)
+            for name, message in self._collect().items():
+                if name in waiting:
+                    replies[name] = Reply(name, _read(message), time.monotonic() - start)
             if time.monotonic() - start >= timeout:  # Checked last: sending may take that long.
-                break
-        for name in waiting.values():
-            replies[name] = Reply(name, TimeoutError(f"no answer within {timeout:g} s"), timeout)
-        self._overdue |= waiting
+                for name in waiting - replies.keys():
+                    self._open[name].content, self._timed_out = None, True
+                    error = TimeoutError(f"no answer within {timeout:g} s")
+                    replies[name] = Reply(name, error, timeout)
         return replies
 
-    def _push(self, name: str, packet: Packet) -> str | None:
-        message = Message(encode(packet), self.nodes[name], MessageType.QUERY)
-        return next(iter(self._grid.push_messages([message])), None)
+    def _collect(self) -> dict[str, Message]:
+        """Return the answers that have come, and follow up the other requests."""
+        ids = [key for request in self._open.values() for key in request.ids]
+        pulled = self._grid.pull_messages(ids) if ids else []
+        arrived = {reply.metadata.reply_to_message_id: reply for reply in pulled}
+        answers = {}
+        for name, request in list(self._open.items()):
+            heard = {key for key in request.ids & arrived.keys() if _is_from_site(arrived[key])}
+            request.ids -= arrived.keys()
+            pause = _PING_SECONDS * 2 ** len(request.ids & request.pings)
+            if answered := heard - request.pings:
+                answers[name] = arrived[answered.pop()]
+                del self._open[name]
+            elif heard and request.content is None:
+                del self._open[name]
+            elif heard:
+                request.ids -= request.pings  # they tell nothing of the copy that goes out now
+                self._push(name, request)
+            elif time.monotonic() - request.last_sent >= pause:
+                self._push(name, request, ping=True)
+        return answers
 
-    def _pull(self, awaited: Mapping[str, str]) -> list[Message]:
-        return list(self._grid.pull_messages(list(awaited))) if awaited else []
+    def _push(self, name: str, request: _Request, *, ping: bool = False) -> bool:
+        content, kind = (RecordDict(), PING) if ping else (request.content, MessageType.QUERY)
+        assert content is not None
+        ttl = DEFAULT_TTL + request.timeout
+        message = Message(content, self.nodes[name], kind, ttl=ttl, group_id=request.number)
+        keys = set(filter(None, self._grid.push_messages([message])))
+        request.ids |= keys
+        if ping:
+            request.pings |= keys
+        request.last_sent = time.monotonic()
+        return bool(keys)
+
+
+def timeout_of(message: Message) -> float:
+    """Return how long the coordinator waits for the answer to a message."""
+    return message.metadata.ttl - DEFAULT_TTL
+
+
+def _is_from_site(reply: Message) -> bool:
+    return not (reply.has_error() and reply.error.code in _UNAVAILABLE)
 
 
 def _read(message: Message) -> Packet | Exception:

@@ -6,9 +6,11 @@ reached them could register a key or start a run. The coordinator works on the s
 
 import asyncio
 import logging
+import math
 import socket
 import threading
-from collections import Counter, defaultdict
+import time
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
@@ -19,17 +21,9 @@ import uvicorn
 from anyio.to_thread import current_default_thread_limiter
 from fastapi import FastAPI, Response
 from fastapi.middleware import Middleware
-from flwr.app import Error, Message
-from flwr.app.message import make_message
+from flwr.app import Message
 from flwr.cli.build import build_fab_from_files
-from flwr.common.constant import (
-    HEARTBEAT_DEFAULT_INTERVAL,
-    NOOP_ACCOUNT_NAME,
-    NOOP_FLWR_AID,
-    SUPERLINK_NODE_ID,
-    ErrorCode,
-    SubStatus,
-)
+from flwr.common.constant import NOOP_ACCOUNT_NAME, NOOP_FLWR_AID, SUPERLINK_NODE_ID
 from flwr.server.superlink.linkstate import InMemoryLinkState, LinkStateFactory
 from flwr.supercore.constant import (
     FLWR_IN_MEMORY_DB_NAME,
@@ -39,9 +33,6 @@ from flwr.supercore.constant import (
 )
 from flwr.supercore.error import http_error_translator
 from flwr.supercore.fab import Fab
-from flwr.supercore.heartbeat import HeartbeatSender
-from flwr.supercore.inflatable.inflatable_object import iterate_object_tree
-from flwr.supercore.inflatable.inflatable_utils import inflate_object_from_contents
 from flwr.supercore.object_store import ObjectStoreFactory
 from flwr.supercore.protobuf.translation import ProtobufTranslationMiddleware
 from flwr.supercore.task_identity import TaskIdentity
@@ -50,15 +41,25 @@ from flwr.superlink.routers.fleet.node_auth import NodeAuthMiddleware
 from flwr.superlink.routers.fleet.router import router
 from starlette.middleware.base import BaseHTTPMiddleware
 
-from skfedfs.flower._wire import is_whole, split
+from skfedfs.flower._objects import assemble, split
+from skfedfs.flower._session import refusal
 
-# Above the largest header, which Flower sends whole. It cuts arrays into pieces of 5 MB.
-_MAX_REQUEST_BYTES = 64 * 2**20
-_HOLD_SECONDS = 10
+# Above a piece of a message, and above the list of the pieces of the largest.
+_MAX_REQUEST_BYTES = 2**20
+#: How long a site's call for a message waits for one.
+_HOLD_SECONDS = 2
+#: After such a silence a site is taken for gone, so that it can be started again. One that has
+#: answered in the present run may be at work.
+_SILENCE_SECONDS, _WORK_SECONDS = 6, 60
 
 
 class SuperLink(InMemoryLinkState):
-    """The state of a SuperLink, which wakes whoever waits for a change, and the grid of its run."""
+    """The state of a SuperLink, and the grid of its run.
+
+    It departs from Flower's in two methods. `get_message_ins` offers a message until it has a
+    reply, and waits for one to offer. `activate_node` takes a site's calls for its signs of life,
+    in place of heartbeats, so only the run's own timeout ends the wait for an answer.
+    """
 
     def __init__(self) -> None:
         manager, stores = NoOpFederationManager(), ObjectStoreFactory()
@@ -66,33 +67,36 @@ class SuperLink(InMemoryLinkState):
         self.factory = LinkStateFactory(FLWR_IN_MEMORY_DB_NAME, manager, stores)
         self.factory.state_instance = self
         self.run_id = 0
-        self._news = threading.Event()
+        #: Set whenever a site may have come, gone or answered.
+        self.news = threading.Event()
         self._mail: dict[int, threading.Condition] = defaultdict(
             lambda: threading.Condition(self.lock)
         )
-        self._calls: Counter[int] = Counter()
-        # Flower withholds the reply of a site that has left since, as each does after the result.
-        self._replies: dict[str, Message] = {}
-        self._closed = False
+        self._last_call: dict[int, float] = {}
+        self._in_run: set[int] = set()
 
     def admit(self, key: bytes) -> int:
         """Let the holder of a public key connect, and return the id of its node."""
-        return self.create_node(NOOP_FLWR_AID, NOOP_ACCOUNT_NAME, key, HEARTBEAT_DEFAULT_INTERVAL)
+        return self.create_node(NOOP_FLWR_AID, NOOP_ACCOUNT_NAME, key, math.inf)
+
+    def signed_on(self) -> set[int]:
+        """Return the nodes that have come and not said goodbye."""
+        return {node.node_id for node in self.get_node_info(statuses=[NodeStatus.ONLINE])}
 
     def online(self) -> set[int]:
         """Return the nodes that are connected."""
-        return {node.node_id for node in self.get_node_info(statuses=[NodeStatus.ONLINE])}
+        return {node for node in self.signed_on() if self._is_heard(node)}
 
     def wait(self, seconds: float) -> None:
         """Return once a site has connected or sent something since the last call."""
-        self._news.wait(seconds)
-        self._news.clear()
+        self.news.wait(seconds)
+        self.news.clear()
 
-    def close(self) -> None:
-        """Keep no site waiting any longer."""
-        self._closed = True
-        for node in list(self._mail):
-            self._hang_up(node)
+    def wake_all(self) -> None:
+        """End the wait of every site's call for a message."""
+        with self.lock:
+            for mail in self._mail.values():
+                mail.notify_all()
 
     @contextmanager
     def running(self, app_files: Mapping[str, Any]) -> Iterator[None]:
@@ -105,24 +109,22 @@ class SuperLink(InMemoryLinkState):
         assert task is not None
         self.claim_task(task)
         self.activate_task(task)
+        del self.task_token_store[task]  # or a pause of this process would let the run expire
         TaskIdentity.task_id, TaskIdentity.run_id = task, self.run_id
         TaskIdentity.node_id = SUPERLINK_NODE_ID
-        heart = HeartbeatSender(lambda: self.acknowledge_task_heartbeat(task))
-        heart.start()
         try:
             yield
         finally:
-            heart.stop()
-            self.cleanup_run(self.run_id)
-            self.finish_task(task, SubStatus.COMPLETED, "")
-            self._replies.clear()
+            self.stop_run(self.run_id)
+            self._in_run.clear()
+            self.wake_all()  # a site that gets no message asks whether its run goes on
 
     def push_messages(self, messages: Iterable[Message]) -> list[str]:
         """Store messages for their sites, and return their ids, or "" for one that is refused."""
         ids = []
         for message in messages:
             envelope, tree, objects = split(message)
-            with self._mail[message.metadata.dst_node_id]:
+            with self.lock:
                 session = self.start_session(self.run_id)
                 stored, missing = self.store_message_and_object_tree(envelope, tree, session)
                 for key in objects.keys() & missing:
@@ -132,79 +134,67 @@ class SuperLink(InMemoryLinkState):
         return ids
 
     def pull_messages(self, ids: Iterable[str]) -> list[Message]:
-        """Return the replies to these messages that have arrived in full, and forget them."""
-        ids, replies = set(ids), []
+        """Return the replies to these messages that have arrived in full, and forget them.
+
+        Flower's `get_message_res` would withhold the reply of a site that has left since, as each
+        does after the result.
+        """
+        replies = []
         with self.lock:
-            for failure in self.get_message_res(ids - self._replies.keys(), self.run_id):
-                self._replies[failure.metadata.reply_to_message_id] = failure
-        for key in ids & self._replies.keys():
-            if (reply := self._assemble(self._replies[key])) is not None:
-                replies.append(reply)
-                self.delete_messages({key})
-                self.object_store.delete(key)
-                self.object_store.delete(self._replies.pop(key).metadata.message_id)
+            signed_on = self.signed_on()
+            for request in filter(None, map(self.message_ins_store.get, ids)):
+                key, node = request.metadata.message_id, request.metadata.dst_node_id
+                reply_key = self.message_ins_id_to_message_res_id.get(key, "")
+                reply = self._reply(request, reply_key) if reply_key else None
+                if reply is None and node not in signed_on:
+                    reply = refusal(request, "it has left")
+                if reply is not None:
+                    replies.append(reply)
+                    self._in_run.add(node)
+                    self.delete_messages({key})
+                    self.object_store.delete(key)
+                    self.object_store.delete(reply_key)
         return replies
 
-    def _assemble(self, envelope: Message) -> Message | None:
-        if is_whole(envelope):
-            return envelope
-        root, store = envelope.metadata.message_id, self.object_store
+    def _reply(self, request: Message, key: str) -> Message | None:
+        store = self.object_store
         try:
-            parts = iterate_object_tree(store.get_object_tree(root))
-            contents = {part.object_id: store.get(part.object_id) or b"" for part in parts}
-            if not all(contents.values()):
-                return None
-            content = inflate_object_from_contents(root, contents).content  # type: ignore[attr-defined]
-        except Exception:  # the parts are whatever the site has sent
-            problem = Error(ErrorCode.MESSAGE_UNAVAILABLE, "its reply is not a Flower message")
-            return make_message(envelope.metadata, error=problem)
-        return make_message(envelope.metadata, content)
+            return assemble(self.message_res_store[key], store.get_object_tree(key), store.get)
+        except Exception:  # the objects are whatever the site has sent
+            return refusal(request, "its reply is not a Flower message")
 
-    def _hang_up(self, node: int) -> int:
-        """End the wait of a node's earlier call, whose answer would reach nobody."""
-        with self._mail[node]:
-            self._calls[node] += 1
-            self._mail[node].notify_all()
-            return self._calls[node]
+    def _is_heard(self, node: int) -> bool:
+        silence = time.monotonic() - self._last_call.get(node, -math.inf)
+        return silence < (_WORK_SECONDS if node in self._in_run else _SILENCE_SECONDS)
+
+    def _unanswered(self, node: int) -> list[Message]:
+        return [
+            message
+            for key, message in self.message_ins_store.items()
+            if message.metadata.dst_node_id == node
+            and key not in self.message_ins_id_to_message_res_id
+        ]
 
     # What follows is called by the Fleet API, after it has authenticated the node.
 
     def get_message_ins(self, node_id: int, limit: int | None, **options: Any) -> list[Message]:
-        """Wait a while for a message, so that a site gets it at once without asking again."""
-        with self._mail[node_id]:
-            call = self._hang_up(node_id)
-            while not (messages := super().get_message_ins(node_id, limit, **options)):
-                woken = not self._closed and self._mail[node_id].wait(_HOLD_SECONDS)
-                if not woken or call != self._calls[node_id]:
-                    break
-            return messages
-
-    def store_message_res(self, message: Message) -> str | None:
-        """Keep a site's reply."""
+        """Return a site's unanswered messages. It calls only when it has none in hand."""
         with self.lock:
-            if stored := super().store_message_res(message):
-                self._replies.setdefault(message.metadata.reply_to_message_id, message)
-                self._news.set()
-            return stored
-
-    def store_object(self, *arguments: Any) -> bool:  # type: ignore[override]
-        """Keep a part of a large message."""
-        stored = super().store_object(*arguments)
-        self._news.set()
-        return stored
+            self._last_call[node_id] = time.monotonic()
+            self.news.set()
+            self._mail[node_id].notify_all()  # an earlier call, whose connection was cut
+            if not self._unanswered(node_id):
+                self._mail[node_id].wait(_HOLD_SECONDS)
+            return self._unanswered(node_id)[:limit]
 
     def activate_node(self, node_id: int, heartbeat_interval: float) -> bool:
-        """Let a site in."""
-        activated = super().activate_node(node_id, heartbeat_interval)
-        self._news.set()
-        return activated
-
-    def deactivate_node(self, node_id: int) -> bool:
-        """Let a site go."""
-        deactivated = super().deactivate_node(node_id)
-        self._hang_up(node_id)
-        self._news.set()
-        return deactivated
+        """Let a site in, unless another process is heard with its key."""
+        with self.lock:
+            if not self._is_heard(node_id):
+                self.deactivate_node(node_id)
+            if activated := super().activate_node(node_id, math.inf):
+                self._last_call.pop(node_id, None)  # so it may ask again if this answer is lost
+            return activated
 
 
 @contextmanager
@@ -233,7 +223,7 @@ def serving(link: SuperLink, host: str, port: int, key: Path) -> Iterator[int]:
         thread.start()
         stack.callback(thread.join)
         stack.callback(stop.set_result, None)
-        stack.callback(link.close)
+        stack.callback(link.wake_all)
         yield listener.getsockname()[1]
 
 
@@ -273,5 +263,6 @@ def _fleet_api(link: SuperLink) -> Any:
             await Response(status_code=413)(scope, receive, send)
         else:
             await app(scope, receive, send)
+            link.news.set()
 
     return guarded

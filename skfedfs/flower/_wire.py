@@ -1,29 +1,20 @@
-"""Packets as Flower messages: a JSON header, and one buffer of raw numbers with its index."""
+"""Packets as the content of Flower messages: two lines of JSON, then raw numbers, in pieces."""
 
 import json
 import math
 from typing import Any, NoReturn
 
 import numpy as np
-from flwr.app import Array, ArrayRecord, ConfigRecord, Message, RecordDict
-from flwr.app.message import remove_content_from_message
-from flwr.proto.message_pb2 import ObjectTree
-from flwr.supercore.inflatable.inflatable_object import (
-    InflatableObject,
-    get_all_nested_objects,
-    get_object_tree,
-    no_object_id_recompute,
-)
+from flwr.app import ConfigRecord, RecordDict
 
 from skfedfs.federation import Arrays, MalformedPacketError, Packet
 
 MAX_HEADER_BYTES = 60 * 2**20
 MAX_ARRAY_BYTES = 2**30
-_MAX_WHOLE_BYTES = 4 * 2**20
+#: Flower sends each record in one request, which has 30 s. This takes 8 s at 256 kbit/s.
+PIECE_BYTES = 2**18
 _MAX_NAME = 256
 _MAX_AXES = 32
-# Flower's own array format has a header from which NumPy would allocate. This one has none.
-_RAW = "little-endian"
 _TYPES = {
     "bool",
     "float16",
@@ -35,88 +26,71 @@ _TYPES = {
 
 def encode(packet: Packet) -> RecordDict:
     """Turn a packet into the content of a Flower message."""
-    index, record = pack(packet.arrays)
-    texts = {"json": _as_json(packet.header), "index": index}
-    _check_sizes(texts, record)
-    content = RecordDict({"header": ConfigRecord(dict(texts))})
-    if record:
-        content["arrays"] = record
-    return content
+    header, (index, data) = _as_json(packet.header), pack(packet.arrays)
+    _check_sizes(len(header) + len(index), len(data))
+    return cut(b"\n".join([header.encode(), index.encode(), data]))
 
 
 def decode(content: RecordDict) -> Packet:
     """Check the content of a Flower message, and turn it into a packet."""
-    header, record = content.get("header"), content.get("arrays", ArrayRecord())
-    if (
-        not set(content) <= {"header", "arrays"}
-        or not isinstance(header, ConfigRecord)
-        or not isinstance(record, ArrayRecord)
-        or not set(record) <= {"all"}
-        or any(array.stype != _RAW for array in record.values())
-        or set(header) != {"json", "index"}
-        or not all(isinstance(text, str) for text in header.values())
-    ):
-        raise MalformedPacketError(
-            "the message is not a JSON header and named arrays; all parties need the same "
-            "version of skfedfs"
-        )
-    texts = {key: str(text) for key, text in header.items()}
-    _check_sizes(texts, record)
-    return Packet(_parse(texts["json"], dict), unpack(texts["index"], record))
+    header, _, rest = join(content).partition(b"\n")
+    index, _, data = rest.partition(b"\n")
+    _check_sizes(len(header) + len(index), len(data))
+    return Packet(_parse(header, dict), unpack(index, data))
 
 
-def pack(arrays: Arrays) -> tuple[str, ArrayRecord]:
-    """Return an index of the arrays, and all their bytes as one: Flower spends much on each."""
+def cut(data: bytes) -> RecordDict:
+    """Return bytes as numbered records, each small enough for a slow line."""
+    pieces = (data[start : start + PIECE_BYTES] for start in range(0, len(data), PIECE_BYTES))
+    return RecordDict({str(n): ConfigRecord({"bytes": piece}) for n, piece in enumerate(pieces)})
+
+
+def join(content: RecordDict) -> bytes:
+    """Undo `cut`."""
+    pieces = []
+    for number in range(len(content)):
+        match content.get(str(number)):
+            case {"bytes": bytes(piece), **more} if not more:
+                pieces.append(piece)
+            case _:
+                raise MalformedPacketError(
+                    "the message is not a JSON header and named arrays; all parties need the same "
+                    "version of skfedfs"
+                )
+    return b"".join(pieces)
+
+
+def pack(arrays: Arrays) -> tuple[str, bytes]:
+    """Return an index of the arrays, and all their bytes.
+
+    Flower's own arrays cost two requests each, and have a header from which NumPy would allocate.
+    """
     index, parts = [], []
     for name, array in arrays.items():
         if (kind := array.dtype.name) not in _TYPES:
             raise MalformedPacketError(f"{name!r} has the type {array.dtype}, which is no number")
         index.append([name, kind, array.shape])
         parts.append(np.ascontiguousarray(array, array.dtype.newbyteorder("<")).reshape(-1).data)
-    data = b"".join(parts)
-    whole = {"all": Array("uint8", (len(data),), _RAW, data)} if data else {}
-    return _as_json(index), ArrayRecord(whole)
+    return _as_json(index), b"".join(parts)
 
 
-def unpack(index: str, record: ArrayRecord) -> Arrays:
+def unpack(index: str | bytes, data: bytes) -> Arrays:
     """Undo `pack`, and trust neither part."""
-    data, arrays = memoryview(record["all"].data if record else b""), {}
+    rest, arrays = memoryview(data), {}
     for entry in _parse(index, list):
-        name, array = _array(entry, data)
+        name, array = _array(entry, rest)
         if name in arrays:
             raise MalformedPacketError(f"two arrays are called {name!r}")
-        arrays[name], data = array, data[array.nbytes :]
-    if data:
+        arrays[name], rest = array, rest[array.nbytes :]
+    if rest:
         raise MalformedPacketError("the index of the arrays does not fit their bytes")
     return arrays
 
 
-def split(
-    message: Message, *, may_be_whole: bool = True
-) -> tuple[Message, ObjectTree, dict[str, InflatableObject]]:
-    """Give a message its id. Return what is sent first, and the tree and objects that follow.
-
-    Flower sends a message bare, and then its content as a tree of objects with a request for each.
-    Its messages can hold their content as well, so a small one goes whole, in one request.
-    """
-    message.metadata.__dict__["_message_id"] = root = message.object_id
-    records = message.content.values() if message.has_content() else []
-    if may_be_whole and sum(record.count_bytes() for record in records) <= _MAX_WHOLE_BYTES:
-        return message, ObjectTree(object_id=root), {}
-    with no_object_id_recompute():
-        tree, objects = get_object_tree(message), get_all_nested_objects(message)
-    return remove_content_from_message(message), tree, objects
-
-
-def is_whole(message: Message) -> bool:
-    """Tell whether a message that has arrived needs no further objects."""
-    return message.has_error() or bool(message.content)
-
-
-def _check_sizes(texts: dict[str, str], record: ArrayRecord) -> None:
-    if sum(map(len, texts.values())) > MAX_HEADER_BYTES:
+def _check_sizes(text: int, numbers: int) -> None:
+    if text > MAX_HEADER_BYTES:
         raise MalformedPacketError(f"the header is over the limit of {MAX_HEADER_BYTES:,} bytes")
-    if sum(len(array.data) for array in record.values()) > MAX_ARRAY_BYTES:
+    if numbers > MAX_ARRAY_BYTES:
         raise MalformedPacketError(f"the message is over the limit of {MAX_ARRAY_BYTES:,} bytes")
 
 
@@ -124,7 +98,7 @@ def _as_json(value: Any) -> str:
     return json.dumps(value, separators=(",", ":"), allow_nan=False)
 
 
-def _parse(text: str, kind: type) -> Any:
+def _parse(text: str | bytes, kind: type) -> Any:
     def refuse(word: str) -> NoReturn:
         raise ValueError(word)
 

@@ -4,18 +4,13 @@ import os
 import signal
 import ssl
 import sys
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from importlib import import_module
-from unittest.mock import Mock
 
 import httpx
-import numpy as np
 import pandas as pd
 import psutil
 import pytest
-from flwr.app import Message
 from numpy.testing import assert_allclose
 from outside_method import importers, install
 from site_helpers import ESTIMATORS, ROWS, TAGS, assert_same_fit, fit_in_process, searching, study
@@ -27,9 +22,8 @@ from skfedfs import FederatedImputer, FederatedLogisticRegression, FederatedScal
 from skfedfs.datasets import load_file, load_files
 from skfedfs.federation import ClientError, DifferentialPrivacy, Federation, Fold, SecureSum
 from skfedfs.federation.engine._packet import Packet
-from skfedfs.flower import Coordinator, _node, serve
+from skfedfs.flower import _node, serve
 from skfedfs.flower._app import APP_FOLDER
-from skfedfs.flower._fleet import Fleet
 from skfedfs.flower._runtime import GridRuntime
 from skfedfs.flower._superlink import SuperLink
 from skfedfs.flower._trial import local_trial
@@ -37,12 +31,12 @@ from skfedfs.flower._wire import decode
 from skfedfs.io import load_pipeline
 from skfedfs.model_selection import FederatedGridSearchCV
 from skfedfs.sites import Site
-from skfedfs.sites._keys import make_coordinator_keys, make_site_keys, read_private_key
+from skfedfs.sites._keys import make_coordinator_keys, make_site_keys
 from skfedfs.sites._ledger import PrivacyLedger
 
 pytestmark = [pytest.mark.flower, pytest.mark.xdist_group("flower")]
 FORWARD = ESTIMATORS["forward"]
-TIMEOUT = 5
+TIMEOUT = 3
 
 
 def arguments(file):
@@ -84,13 +78,17 @@ def wire(monkeypatch):
     push, pull = SuperLink.push_messages, SuperLink.pull_messages
 
     def pushing(grid, messages):
-        record["down"] += [(m.metadata.dst_node_id, decode(m.content)) for m in messages]
+        record["down"] += [
+            (m.metadata.dst_node_id, decode(m.content)) for m in messages if m.content
+        ]
         return push(grid, messages)
 
     def pulling(grid, ids):
         replies = pull(grid, ids)
         record["up"] += [
-            (m.metadata.src_node_id, decode(m.content)) for m in replies if m.has_content()
+            (m.metadata.src_node_id, decode(m.content))
+            for m in replies
+            if m.has_content() and m.content
         ]
         return replies
 
@@ -283,36 +281,6 @@ def test_a_foreign_app_is_refused_and_never_run(trial, tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
-def test_a_large_message_travels_in_parts_both_ways(tmp_path):
-    """The site is only its connection here, which sends back what it gets."""
-    key, certificate = make_coordinator_keys("link", ["127.0.0.1"], tmp_path)
-    private, public = make_site_keys("echo", tmp_path)
-    packets = [Packet({}, {"a": np.arange(n)}) for n in (10, 10**6, 9 * 10**6)]
-
-    def echo(address):
-        fleet = Fleet(address, certificate, read_private_key(private).node)
-        fleet.give_up_after(30)
-        with closing(fleet), fleet.joined():
-            for _ in packets:
-                message = fleet.receive()
-                fleet.send(Message(message.content, reply_to=message))
-
-    with Coordinator([public], key, listen="127.0.0.1:0") as boss, ThreadPoolExecutor(1) as pool:
-        link = boss._link
-        beats = link.acknowledge_node_heartbeat = Mock(wraps=link.acknowledge_node_heartbeat)
-        site = pool.submit(echo, boss.address)
-        with link.running({"pyproject.toml": APP_FOLDER / "pyproject.toml"}):
-            runtime = GridRuntime(link, boss._await_sites(), link.wait)
-            for packet in packets:
-                if packet is packets[-1]:  # its reply counts although it has left by then
-                    runtime._wait = lambda seconds: site.result(120)
-                [reply] = runtime.exchange({"echo": packet}, 120)
-                assert np.array_equal(reply.answer.arrays["a"], packet.arrays["a"])
-            assert not link.online()
-            assert beats.call_count
-            assert len(link.object_store) == link.num_message_ins() == link.num_message_res() == 0
-
-
 def test_the_sites_wait_for_the_next_coordinator(trial, files):
     coordinator = trial.coordinator
     coordinator.__exit__()
@@ -363,8 +331,9 @@ def test_a_site_that_does_not_fit_is_named_before_any_round(
 
 
 def test_a_killed_site_is_named(trial, monkeypatch):
-    """It comes last, since the SuperLink turns a killed site away for a minute."""
+    """It comes last, since the SuperLink turns a killed site away for some seconds."""
     before_round_one(monkeypatch, trial.sites["west"].process.kill)
+    monkeypatch.setattr("skfedfs.flower._coordinator._LINGER_SECONDS", 0)
     federation = Federation(timeout=TIMEOUT)
     with pytest.raises(ClientError, match="Client 'west' failed"):
         trial.coordinator.fit(clone(FORWARD).set_params(federation=federation))

@@ -10,10 +10,16 @@ from skfedfs.flower import _wire
 from skfedfs.flower._wire import decode, encode
 
 
-def content(text="{}", index=(), data=b"", stype="little-endian"):
-    header = ConfigRecord({"json": text, "index": json.dumps(index)})
-    arrays = ArrayRecord({"all": Array("uint8", (len(data),), stype, data)})
-    return RecordDict({"header": header, "arrays": arrays})
+def content(text="{}", index=(), data=b""):
+    return _wire.cut(f"{text}\n{json.dumps(index)}\n".encode() + data)
+
+
+def test_no_piece_is_larger_than_a_slow_line_can_take():
+    packet = Packet({"text": "é\n" * 10**5}, {"a": np.full(10**6, ord("\n"), np.uint8)})
+    sent = encode(packet)
+    assert max(len(part.deflate()) for part in get_all_nested_objects(sent).values()) < 270_000
+    assert decode(sent).header == packet.header
+    assert digest_of(decode(sent).arrays) == digest_of(packet.arrays)
 
 
 def test_thousands_of_arrays_take_no_more_requests_than_one():
@@ -77,13 +83,12 @@ def test_a_false_header_is_refused(text):
 @pytest.mark.parametrize(
     "records",
     [
-        {},
-        {"header": ConfigRecord({"json": b"{}", "index": "[]"})},
-        {"header": ConfigRecord({"json": "{}", "index": "[]", "more": ""})},
-        {**content(), "arrays": MetricRecord()},
-        {**content(), "arrays": ArrayRecord({"other": content()["arrays"]["all"]})},
-        {**content(), "more": ArrayRecord()},
-        {**content(stype="numpy.ndarray")},
+        {"header": ConfigRecord({"json": "{}", "index": "[]"})},
+        {"0": ConfigRecord({"bytes": "{}\n[]\n"})},
+        {"0": ConfigRecord({"bytes": b"{}\n[]\n", "more": ""})},
+        {**content(), "1": MetricRecord()},
+        {**content(), "1": ArrayRecord({"bytes": Array(np.zeros(1))})},
+        {**content(), "2": content()["0"]},
     ],
 )
 def test_other_records_are_refused(records):

@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from functools import partial, reduce
+from functools import reduce
 from pathlib import Path
 from unittest.mock import Mock
 
@@ -247,7 +247,7 @@ def test_a_site_in_its_last_run_does_not_wait_for_another_coordinator(network):
         yield update
         raise httpx.ConnectError("given up")
 
-    fleet.receive.side_effect = partial(next, messages())
+    fleet.receive.side_effect = messages()
     fleet.app_of.return_value = build_fab_from_disk(APP_FOLDER)
     _node._work(west, fleet)
     fleet.give_up_after.assert_called_once_with(600)

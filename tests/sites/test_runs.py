@@ -53,7 +53,7 @@ def test_all_get_the_result_of_the_fit_in_one_process(network, files, method, en
     for key in ("bytes_up", "bytes_down", "clients"):
         assert [r[key] for r in fitted.history_] == [r[key] for r in expected.history_]
     assert not hasattr(estimator, "history_")
-    assert not any(context.state.array_records for context in net.contexts.values())
+    assert not any(context.state["skfedfs"]["arrays"] for context in net.contexts.values())
 
 
 @pytest.mark.parametrize("gram", ["whole", "columns"])
