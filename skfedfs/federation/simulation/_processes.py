@@ -24,13 +24,30 @@ from skfedfs.federation.simulation._threads import LocalRuntime, ask, single_thr
 
 def uses_processes(n_workers: int) -> bool:
     """Tell whether the user has asked joblib for processes. Its own default does not count."""
-    if n_workers == 1:
+    if n_workers == 1 or _on_dask_worker():
         return False
     try:
         get_active_backend(require="sharedmem")
     except ValueError:  # the one public sign of prefer="processes"
         return not getattr(get_active_backend()[0], "supports_sharedmem", False)
     return not getattr(get_active_backend(prefer="threads")[0], "supports_sharedmem", False)
+
+
+def _on_dask_worker() -> bool:
+    """Tell whether this fit is itself a task of Dask, and so must keep its clients to itself.
+
+    A worker's threads share one `Client`, and Dask hands it out while it is still connecting.
+    Rows scattered through it at that moment break its handshake with the scheduler.
+    """
+    if getattr(get_active_backend()[0], "client", None) is None:
+        return False
+    from distributed import get_worker
+
+    try:
+        get_worker()
+    except ValueError:
+        return False
+    return True
 
 
 @contextmanager

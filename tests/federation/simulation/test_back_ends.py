@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from dask_helpers import dask_client
 from estimators import FEDERATED, IDS, X, Y, name_of
-from joblib import _memmapping_reducer, parallel_config
+from joblib import Parallel, _memmapping_reducer, delayed, parallel_config
 from joblib.parallel import get_active_backend
 from numpy.testing import assert_array_equal
 from scipy import sparse
@@ -33,7 +33,7 @@ from skfedfs.federation import (
     simulate,
 )
 from skfedfs.federation.faults import Failing
-from skfedfs.federation.simulation._processes import _anew
+from skfedfs.federation.simulation._processes import _anew, uses_processes
 from skfedfs.selectors import BaseFederatedSelector
 from skfedfs.testing._sample import result
 
@@ -78,6 +78,12 @@ def probe(n_rounds=3, at_client=lambda: None):
 def processes(request):
     with dask_client() if request.param == "dask" else nullcontext():
         yield partial(parallel_config, request.param)
+
+
+def test_a_fit_inside_a_worker_keeps_its_clients_there(processes):
+    with processes():
+        assert uses_processes(2)
+        assert Parallel(2)(delayed(uses_processes)(2) for _ in range(2)) == [False, False]
 
 
 def assert_same(processes, estimator, X=X):
