@@ -62,7 +62,7 @@ def average_precision(y_true: Any, y_score: Any) -> float:
     >>> average_precision([[1, 0, 0], [0, 0, 1]], [[0.9, 0.5, 0.1], [0.9, 0.1, 0.5]])
     0.75
     """
-    row, rank, hits, n_true = _rank_true_labels(*_check_scores(y_true, y_score))
+    row, rank, hits, n_true = rank_true_labels(*_check_scores(y_true, y_score))
     total = np.bincount(row, hits / rank, minlength=len(n_true))
     return float(np.where(n_true > 0, total / np.maximum(n_true, 1), 1).mean())
 
@@ -121,7 +121,7 @@ def ranking_loss(y_true: Any, y_score: Any) -> float:
     0.25
     """
     truth, scores = _check_scores(y_true, y_score)
-    row, rank, hits, n_true = _rank_true_labels(truth, scores)
+    row, rank, hits, n_true = rank_true_labels(truth, scores)
     wrong = np.bincount(row, rank - hits, minlength=len(n_true))
     return float((wrong / np.maximum(n_true * (truth.shape[1] - n_true), 1)).mean())
 
@@ -225,7 +225,7 @@ def _f1(truth: Array, predicted: Array, axis: int | None) -> float:
     return float(np.mean(2 * (truth & predicted).sum(axis=axis) / np.maximum(total, 1)))
 
 
-def _rank_true_labels(truth: Array, scores: Array) -> tuple[Array, Array, Array, Array]:
+def rank_true_labels(truth: Array, scores: Array) -> tuple[Array, Array, Array, Array]:
     """Per true label: its row, its rank, and the true labels up to that rank. Then row totals."""
     order = np.argsort(-scores, axis=1)
     scores, truth = (np.take_along_axis(M, order, axis=1) for M in (scores, truth))
@@ -271,7 +271,7 @@ def _check_predictions(y_true: Any, y_pred: Any) -> tuple[Array, Array]:
 
 
 @dataclass(frozen=True, repr=False)
-class _Scorer:
+class Scorer:
     """Scores a fitted classifier.
 
     ``make_scorer`` would hand the metric one column of a binary problem, and would not line up
@@ -299,7 +299,7 @@ def _respond(estimator: Any, X: Any, y: Any, *, ranks: bool) -> tuple[Array, Arr
     """Return the true labels and a classifier's scores or predictions, as matching matrices."""
     Y, classes = check_labels(y)
     truth = dense(Y)
-    answer = _label_scores(estimator, X) if ranks else dense(estimator.predict(X))
+    answer = label_scores(estimator, X) if ranks else dense(estimator.predict(X))
     if classes is None:
         answer = answer.reshape(len(truth), -1)
         # A classifier may take a single label column for two classes.
@@ -317,7 +317,7 @@ def _respond(estimator: Any, X: Any, y: Any, *, ranks: bool) -> tuple[Array, Arr
     return truth, np.column_stack([answer, np.full((len(truth), len(unseen)), last)])
 
 
-def _label_scores(estimator: Any, X: Any) -> Array:
+def label_scores(estimator: Any, X: Any) -> Array:
     if not hasattr(estimator, "predict_proba"):
         if not hasattr(estimator, "decision_function"):
             raise ValueError(
@@ -334,19 +334,19 @@ def _label_scores(estimator: Any, X: Any) -> Array:
 
 
 #: Scorer for :func:`average_precision`.
-average_precision_scorer = _Scorer(average_precision)
+average_precision_scorer = Scorer(average_precision)
 #: Scorer for :func:`coverage`, negated.
-coverage_scorer = _Scorer(coverage)
+coverage_scorer = Scorer(coverage)
 #: Scorer for :func:`ranking_loss`, negated.
-ranking_loss_scorer = _Scorer(ranking_loss)
+ranking_loss_scorer = Scorer(ranking_loss)
 #: Scorer for :func:`one_error`, negated.
-one_error_scorer = _Scorer(one_error)
+one_error_scorer = Scorer(one_error)
 #: Scorer for :func:`hamming_loss`, negated.
-hamming_loss_scorer = _Scorer(hamming_loss)
+hamming_loss_scorer = Scorer(hamming_loss)
 #: Scorer for :func:`macro_f1`.
-macro_f1_scorer = _Scorer(macro_f1)
+macro_f1_scorer = Scorer(macro_f1)
 #: Scorer for :func:`micro_f1`.
-micro_f1_scorer = _Scorer(micro_f1)
+micro_f1_scorer = Scorer(micro_f1)
 
 #: The scorers above, by the names of their metrics.
 SCORERS = {

@@ -5,6 +5,8 @@ import os
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from skfedfs.baselines import Reconstruction
+
 
 class Covariance(BaseEstimator):
     """Ranks by covariance with the labels, blurred by `noise`. Each fit adds a line to `log`."""
@@ -26,8 +28,8 @@ class Covariance(BaseEstimator):
         return self
 
 
-class Outline(Covariance):
-    _reconstruction = True
+class Outline(Reconstruction, Covariance):
+    pass
 
 
 class Faulty(Covariance):

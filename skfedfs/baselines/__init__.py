@@ -1,4 +1,4 @@
-"""The rivals that the papers compare with, and two newer ones, as selectors."""
+"""The methods that the papers compare with, and two newer ones, as selectors."""
 
 from skfedfs.baselines._copras import MLCOPRASSelector
 from skfedfs.baselines._election import FeatureElectionSelector
@@ -10,6 +10,7 @@ from skfedfs.baselines._glfs import GLFSSelector
 from skfedfs.baselines._lrdg import LRDGSelector
 from skfedfs.baselines._pdmfs import PDMFSSelector
 from skfedfs.baselines._per_client import PerClientSelector
+from skfedfs.baselines._reconstruction import Reconstruction as Reconstruction
 from skfedfs.baselines._ssfmlfs import SSFMLFSSelector
 from skfedfs.baselines._trivial import OriginalOrderSelector, RandomSelector
 

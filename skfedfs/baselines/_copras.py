@@ -18,10 +18,11 @@ from skfedfs.baselines._linear import (
     solve_ridge,
     without_offsets,
 )
+from skfedfs.baselines._reconstruction import Reconstruction
 from skfedfs.selectors import BaseSelector
 
 
-class MLCOPRASSelector(BaseSelector):
+class MLCOPRASSelector(Reconstruction, BaseSelector):
     r"""ML-COPRAS: rank ridge coefficients by complex proportional assessment.
 
     The absolute ridge coefficients form a table with features as alternatives and labels as
@@ -55,7 +56,6 @@ class MLCOPRASSelector(BaseSelector):
     array([3, 6])
     """
 
-    _reconstruction = True
     _parameter_constraints = {**BaseSelector._parameter_constraints, "ridge": [POSITIVE]}
 
     def __init__(self, n_features_to_select: float | None = None, *, ridge: float = 10.0) -> None:

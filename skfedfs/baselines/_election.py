@@ -18,6 +18,7 @@ from skfedfs._validation import HasMethods
 from skfedfs.baselines._linear import compact
 from skfedfs.baselines._local import fit_at_client, quiet_constant_columns, read_scores
 from skfedfs.baselines._one_round import OneRound
+from skfedfs.baselines._reconstruction import Reconstruction
 from skfedfs.federation import Arrays, Federation, Setting
 from skfedfs.selectors import BaseFederatedSelector
 
@@ -25,7 +26,7 @@ from skfedfs.selectors import BaseFederatedSelector
 _TIER = 2.0
 
 
-class FeatureElectionSelector(BaseFederatedSelector):
+class FeatureElectionSelector(Reconstruction, BaseFederatedSelector):
     """Feature election, as in Flower's example of that name, for several labels.
 
     Each client nominates the columns that its own selector keeps, and scales their scores to
@@ -69,7 +70,6 @@ class FeatureElectionSelector(BaseFederatedSelector):
     array([3, 6])
     """
 
-    _reconstruction = True
     _parameter_constraints = {
         **BaseFederatedSelector._parameter_constraints,
         "estimator": [HasMethods(["fit"]), None],

@@ -13,6 +13,7 @@ from skfedfs._validation import Interval
 from skfedfs.baselines._information import entropy
 from skfedfs.baselines._linear import divide
 from skfedfs.baselines._moments import PooledProducts
+from skfedfs.baselines._reconstruction import Reconstruction
 from skfedfs.federation import Federation, Method, Setting
 from skfedfs.selectors import BaseFederatedSelector
 
@@ -23,7 +24,7 @@ _NEIGHBORS = 10
 _SETS_AT_ONCE = 512
 
 
-class FedCMFSSelector(BaseFederatedSelector):
+class FedCMFSSelector(Reconstruction, BaseFederatedSelector):
     """FedCMFS: causal multi-label feature selection in a federated setting.
 
     Clients send sums from which the server gets the pooled correlations of all features and
@@ -75,7 +76,6 @@ class FedCMFSSelector(BaseFederatedSelector):
     array([3, 6])
     """
 
-    _reconstruction = True
     _parameter_constraints = {
         **BaseFederatedSelector._parameter_constraints,
         "significance": [Interval(Real, 0, 1, closed="neither")],

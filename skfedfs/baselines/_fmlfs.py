@@ -15,11 +15,12 @@ from skfedfs.baselines._information import (
 )
 from skfedfs.baselines._linear import TOO_WIDE, divide
 from skfedfs.baselines._one_round import OneRound
+from skfedfs.baselines._reconstruction import Reconstruction
 from skfedfs.federation import Arrays, Federation, Setting
 from skfedfs.selectors import BaseFederatedSelector
 
 
-class FMLFSSelector(BaseFederatedSelector):
+class FMLFSSelector(Reconstruction, BaseFederatedSelector):
     """FMLFS: federated multi-label feature selection from information theory.
 
     Each client cuts its columns in two at their median. It sends the mutual information of every
@@ -57,8 +58,6 @@ class FMLFSSelector(BaseFederatedSelector):
     >>> bool(selector.get_support()[3])
     True
     """
-
-    _reconstruction = True
 
     def __init__(
         self,

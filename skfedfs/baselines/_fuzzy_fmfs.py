@@ -10,13 +10,14 @@ from skfedfs._validation import COUNT, SHARE, Interval
 from skfedfs.baselines._information import mutual_information
 from skfedfs.baselines._linear import divide
 from skfedfs.baselines._moments import PooledProducts
+from skfedfs.baselines._reconstruction import Reconstruction
 from skfedfs.federation import Federation, Method, Setting
 from skfedfs.selectors import BaseFederatedSelector
 
 _FRACTION = Interval(Real, 0, 1, closed="left")
 
 
-class FuzzyFMFSSelector(BaseFederatedSelector):
+class FuzzyFMFSSelector(Reconstruction, BaseFederatedSelector):
     r"""Fuzzy FMFS: fuzzy relevance and redundancy, and an ant colony with temporal differences.
 
     A value belongs to the fuzzy set "high" to a degree that rises from 0 to 1 between one
@@ -74,7 +75,6 @@ class FuzzyFMFSSelector(BaseFederatedSelector):
     array([3, 6])
     """
 
-    _reconstruction = True
     _parameter_constraints = {
         **BaseFederatedSelector._parameter_constraints,
         "n_ants": [COUNT],

@@ -79,10 +79,6 @@ class PerClientSelector(BaseFederatedSelector):
         self.random_state = random_state
         self.verbose = verbose
 
-    @property
-    def _reconstruction(self) -> bool:
-        return getattr(self.estimator, "_reconstruction", False)
-
     def _make_method(self, setting: Setting) -> OneRound:
         return _PerClient(setting, self.estimator, self.min_rows)
 

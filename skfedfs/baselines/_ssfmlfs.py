@@ -13,6 +13,7 @@ from skfedfs._memory import require_memory
 from skfedfs._utils import Array, Matrix, dense
 from skfedfs._validation import COUNT, POSITIVE, Interval, RealNotInt
 from skfedfs.baselines._linear import TOO_WIDE, cosines, divide
+from skfedfs.baselines._reconstruction import Reconstruction
 from skfedfs.federation import (
     Arrays,
     ClientHalf,
@@ -29,7 +30,7 @@ from skfedfs.selectors import BaseFederatedSelector
 _BLOCK = 2**20
 
 
-class SSFMLFSSelector(BaseFederatedSelector):
+class SSFMLFSSelector(Reconstruction, BaseFederatedSelector):
     r"""SSFMLFS: semi-supervised federated multi-label feature selection by fuzzy information.
 
     Each party scales its columns to [0, 1]. Two rows are alike on a column to the degree
@@ -83,7 +84,6 @@ class SSFMLFSSelector(BaseFederatedSelector):
     array([3, 6])
     """
 
-    _reconstruction = True
     _parameter_constraints = {
         **BaseFederatedSelector._parameter_constraints,
         "labelled_share": [Interval(RealNotInt, 0, 1, closed="neither")],

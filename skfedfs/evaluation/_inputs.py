@@ -17,7 +17,9 @@ from skfedfs._validation import HasMethods, check_client_ids, check_fit_input, c
 from skfedfs.evaluation._comparison import ALL_FEATURES, count_of
 from skfedfs.evaluation._nested import takers
 from skfedfs.evaluation._split import Rows
-from skfedfs.evaluation._tasks import Dataset, Split
+from skfedfs.evaluation._tasks import Dataset, SplitPlan
+
+_ESTIMATOR = HasMethods(["fit", "get_params"])
 
 
 def check_selectors(selectors: Any) -> dict[str, Any]:
@@ -32,9 +34,7 @@ def check_selectors(selectors: Any) -> dict[str, Any]:
     for name, selector in named.items():
         if not isinstance(name, str) or name == ALL_FEATURES:
             raise ValueError(f"A selector's name must be a string other than {ALL_FEATURES!r}.")
-        if isinstance(selector, type) or not HasMethods(["fit", "get_params"]).is_satisfied_by(
-            selector
-        ):
+        if isinstance(selector, type) or not _ESTIMATOR.is_satisfied_by(selector):
             raise TypeError(f"Selector {name!r} must be an estimator instance, not {selector!r}.")
     return dict(named)
 
@@ -53,7 +53,7 @@ def warn_if_ids_are_lost(estimators: list[Any]) -> None:
 
 def check_folds(
     given: Any, test_set: Any, cv: Any, protocol: dict[str, Any], seeds: list[int]
-) -> list[Split]:
+) -> list[SplitPlan]:
     """Check one data set, and return its splits for every seed."""
     X, y, ids = _unpack(given)
     if test_set is not None:
@@ -78,11 +78,11 @@ def check_folds(
         protocol["partition"] = ids
     data = Dataset(X, dense(Y).astype(np.int64), multiclass, protocol)
     if cv is None:
-        return [Split(data, seed, 0, None) for seed in seeds]
+        return [SplitPlan(data, seed, 0, None) for seed in seeds]
     if not (isinstance(cv, Integral | str) or hasattr(cv, "split")):
         cv = list(cv)
     return [
-        Split(data, seed, number, rows)
+        SplitPlan(data, seed, number, rows)
         for seed in seeds
         for number, rows in enumerate(_rows(cv, data, ids, seed))
     ]

@@ -12,7 +12,7 @@ from sklearn.utils.metaestimators import available_if
 from skfedfs._metric_table import USUAL
 from skfedfs._targets import label_numbers
 from skfedfs._utils import Array, Matrix
-from skfedfs.metrics import SCORERS, _Scorer
+from skfedfs.metrics import SCORERS, Scorer
 
 #: Names, each with its scorer.
 Metrics = dict[str, Any]
@@ -41,7 +41,7 @@ def check_metrics(metrics: Any) -> Metrics:
 
 def higher_wins(scorer: Any) -> bool:
     """Tell a score from a loss. Ours are reported as they are, and other scorers negate a loss."""
-    return not isinstance(scorer, _Scorer) or scorer.sign > 0
+    return not isinstance(scorer, Scorer) or scorer.sign > 0
 
 
 class Answers(ClassifierMixin, BaseEstimator):
@@ -56,7 +56,7 @@ class Answers(ClassifierMixin, BaseEstimator):
         """Return each metric, given the true labels."""
         values = {}
         for name, scorer in metrics.items():
-            if isinstance(scorer, _Scorer):
+            if isinstance(scorer, Scorer):
                 values[name] = scorer.metric(Y, self.scores if scorer.ranks else self.predicted)
             else:
                 values[name] = float(scorer(self, self.X, Y))

@@ -9,6 +9,7 @@ from sklearn.feature_selection import RFE, SelectFromModel, SelectKBest, chi2
 from sklearn.pipeline import Pipeline
 
 from skfedfs._utils import Array, dense
+from skfedfs.baselines import Reconstruction
 from skfedfs.evaluation._nested import call_with_ids, seeded, set_everywhere
 from skfedfs.evaluation._split import Split, target
 
@@ -27,7 +28,7 @@ def configure(selector: Any, seed: int, ks: list[int]) -> Any:
 def is_reconstruction(selector: Any) -> bool:
     """Tell whether the selector, or one that it wraps, was written from an outline."""
     parts = [selector, *selector.get_params().values()]
-    return any(getattr(part, "_reconstruction", False) for part in parts)
+    return any(isinstance(part, Reconstruction) for part in parts)
 
 
 def fit_ranking(selector: Any, split: Split, one_class_per_row: bool) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from skfedfs.classifiers import MLkNN
 from skfedfs.evaluation._measures import DEFAULT_METRICS, Answers, Metrics
 from skfedfs.evaluation._nested import call_with_ids
 from skfedfs.evaluation._split import Split
-from skfedfs.metrics import _label_scores
+from skfedfs.metrics import label_scores
 
 _TRANSFORMATIONS = {
     "binary_relevance": "BinaryRelevance",
@@ -63,7 +63,7 @@ def _answer(classifier: Any, X: Matrix, Y: Array, client_ids: Any, X_test: Matri
     if type(model).__name__ == "LabelPowerset":
         found = _powerset_probabilities(model, X_test, varies.sum())
     else:
-        found = _label_scores(model, X_test).reshape(len(scores), -1)[:, -varies.sum() :]
+        found = label_scores(model, X_test).reshape(len(scores), -1)[:, -varies.sum() :]
     # A decision function is not confined to [0, 1], so constant labels go outside its range.
     scores[:] = np.where(Y[0] == 1, found.max() + 1, found.min() - 1)
     scores[:, varies] = found

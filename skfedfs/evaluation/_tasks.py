@@ -39,7 +39,7 @@ class Dataset:
 
 
 @dataclass
-class Split:
+class SplitPlan:
     """One split of a data set, which is made where it is used. With no rows, the seed draws it."""
 
     data: Dataset
@@ -72,7 +72,7 @@ class Split:
 class Task:
     """One selector on one split, scored at every k. With no selector, all columns are scored."""
 
-    fold: Split
+    fold: SplitPlan
     selector: Any
     ks: list[int]
     classifier: Any

@@ -21,6 +21,7 @@ from skfedfs.baselines import (
     PDMFSSelector,
     PerClientSelector,
     RandomSelector,
+    Reconstruction,
     SSFMLFSSelector,
 )
 from skfedfs.federation import Compression, DifferentialPrivacy, Federation
@@ -156,8 +157,7 @@ def test_a_job_too_large_is_refused(cls, monkeypatch):
 def test_reconstructions_say_so(cls):
     outline = cls in (MLCOPRASSelector, FeatureElectionSelector, SSFMLFSSelector, *FEDERATED)
     assert ("reconstruction" in cls.__doc__) == outline
-    if cls is not PerClientSelector:
-        assert getattr(cls, "_reconstruction", False) == outline
+    assert issubclass(cls, Reconstruction) == outline
 
 
 @pytest.mark.parametrize("cls", FEDERATED)

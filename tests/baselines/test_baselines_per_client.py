@@ -7,7 +7,7 @@ from sklearn.feature_selection import RFE, SelectFromModel, SelectKBest, chi2
 from sklearn.linear_model import LogisticRegression, MultiTaskLasso, Ridge
 from sklearn.neighbors import KNeighborsClassifier
 
-from skfedfs.baselines import GLFSSelector, MLCOPRASSelector, PerClientSelector, RandomSelector
+from skfedfs.baselines import MLCOPRASSelector, PerClientSelector, RandomSelector
 from skfedfs.federation import ClientError
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -112,8 +112,3 @@ def test_one_seed_gives_one_result_whatever_n_jobs():
         for n_jobs, seed in [(1, 0), (2, 0), (1, 1)]
     )
     assert one.tolist() == two.tolist() != other.tolist()
-
-
-def test_a_reconstruction_stays_one():
-    assert PerClientSelector(MLCOPRASSelector())._reconstruction
-    assert not PerClientSelector(GLFSSelector())._reconstruction

@@ -8,7 +8,7 @@ from scipy.special import expit
 from skfedfs._rows import blocks
 from skfedfs._utils import Array, Matrix, dense
 from skfedfs.federation import Arrays, ClientHalf, Method, Plan, ServerHalf, Total, check_arrays
-from skfedfs.metrics import _rank_true_labels
+from skfedfs.metrics import rank_true_labels
 
 #: Histograms of probabilities have even bins of log-odds within this reach, and two for the tails.
 _REACH = 12.0
@@ -81,7 +81,7 @@ def _row_terms(truth: Array, recorded: Array, chances: Array, said: Array) -> Ar
         return np.zeros(5)
     truth, recorded, said = truth[kept], recorded[kept], said[kept]
     scores = np.where(recorded, chances[kept], -1.0)
-    row, rank, hits, n_true = _rank_true_labels(truth, scores)
+    row, rank, hits, n_true = rank_true_labels(truth, scores)
     some, count = n_true > 0, len(truth)
     precision = np.bincount(row, hits / rank, count) / np.maximum(n_true, 1)
     depth = np.ones(count)
