@@ -24,7 +24,8 @@ from skfedfs.flower import Coordinator, _runtime
 from skfedfs.flower._process import Child, free_port
 from skfedfs.io import load_selection
 
-GUIDE = (Path(__file__).parents[2] / "docs" / "guide" / "sites.md").read_text(encoding="utf-8")
+PAGES = [Path(__file__).parents[2] / "docs" / "guide" / name for name in ("sites.md", "network.md")]
+GUIDE = "".join(page.read_text(encoding="utf-8") for page in PAGES)
 SITES = ["north", "south", "west"]
 PATIENCE = 300
 

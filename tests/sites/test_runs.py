@@ -137,7 +137,7 @@ def test_a_classifier_of_classes_is_saved_and_read_back(network, files, tmp_path
     for change, problem in [
         ({"version": 2}, "Upgrade"),
         ({"format": "other"}, "not a saved classifier"),
-        ({"coefs": document["coefs"][:1]}, "do not fit"),
+        ({"steps": document["steps"] * 2}, "one result for each step"),
         ({"label_names": [1, 2]}, "not text"),
     ]:
         (tmp_path / "model.json").write_text(json.dumps(document | change))
