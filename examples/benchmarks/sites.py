@@ -1,15 +1,18 @@
 """Time and bytes of runs across three sites on loopback.
 
-Run ``python examples/benchmarks/sites.py`` in a git checkout. It takes about three minutes.
+Run ``python examples/benchmarks/sites.py`` in a git checkout. It takes about five minutes.
+Arguments choose among the parts: whole, single and stock.
 """
 
 import os
 import subprocess
 import sys
+import sysconfig
 import tempfile
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, chdir
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -21,10 +24,12 @@ from skfedfs import (
     FederatedForwardSelector,
     FederatedHBCPSOSelector,
 )
+from skfedfs.cli import main
 from skfedfs.cli._sites import _write_digits
 from skfedfs.datasets import load_files, make_federated_multilabel
 from skfedfs.federation import Federation, SecureSum
-from skfedfs.flower._process import free_port
+from skfedfs.flower import APP_FOLDER
+from skfedfs.flower._process import Child, free_port
 from skfedfs.flower._trial import local_trial
 from skfedfs.io import load_pipeline
 from skfedfs.sites import make_coordinator_keys, make_site_keys
@@ -102,6 +107,52 @@ def whole_runs():
     write_table("sites_whole", table, {"s": 0, "s of CPU": 0, "ratio": 2, "ratio of CPU": 2})
 
 
+def on_stock_flower():
+    """Time ``flwr run`` of the search, on Flower's own SuperLink and three SuperNodes."""
+    port, local = free_port(), ["--insecure", "--host", "127.0.0.1", "--port"]
+    with tempfile.TemporaryDirectory() as name, ExitStack() as stack:
+        prepare(folder := Path(name))
+        stack.enter_context(chdir(folder))
+        tools = f"{sysconfig.get_path('scripts')}{os.pathsep}{os.environ['PATH']}"
+        stack.enter_context(patch.dict(os.environ, PATH=tools, PYTHONPATH=str(ROOT)))
+        Path("config.toml").write_text(
+            f'[superlink]\ndefault = "own"\n'
+            f'[superlink.own]\naddress = "127.0.0.1:{port}"\ninsecure = true\n'
+        )
+        main(f"job {SEARCH} --encryption secure-sum --seed 0 --quiet -o job.json".split())
+
+        def start(*arguments):
+            return stack.enter_context(Child(folder, *arguments))
+
+        plain = "--disable-runtime-dependency-installation"
+        link = start("flwr.superlink.cli:flower_superlink", *local, port, plain)
+        link.wait_for("Uvicorn running")
+        nodes = [
+            start(
+                *("flwr.supernode.cli:flower_supernode", *local, free_port()),
+                *("--superlink", f"127.0.0.1:{port}", "--node-config"),
+                f'file="{site}.csv" labels="tags" key="{site}.key" policy="policy.toml" '
+                f'output="{site}.json"',
+            )
+            for site in SITES
+        ]
+        for node in nodes:
+            node.wait_for("SuperNode ID")
+        config = f"job='{folder}/job.json' output='{folder}/result.json' sites=3"
+        run = start("flwr.cli.app:app", "run", APP_FOLDER, "--stream", "--run-config", config)
+        _, seconds = timed(run.process.wait)
+        if not Path("result.json").exists():
+            raise RuntimeError("\n".join(run.lines))
+        rounds = load_pipeline("result.json").n_iter_
+    rows = {
+        "`skfedfs coordinate` and `site`": start_to_end(ROOT, SEARCH),
+        "`flwr run`, with the SuperNodes connected": {"rounds": rounds, "s": seconds},
+    }
+    table = pd.DataFrame.from_dict(rows, orient="index")[["rounds", "s"]]
+    table["ratio"] = table["s"] / table["s"].iloc[0]
+    write_table("sites_stock", table, {"s": 0, "ratio": 1})
+
+
 def timed(fit, *args):
     start = time.perf_counter()
     return fit(*args), time.perf_counter() - start
@@ -148,5 +199,6 @@ def single_fits():
 
 
 if __name__ == "__main__":
-    whole_runs()
-    single_fits()
+    parts = {"whole": whole_runs, "single": single_fits, "stock": on_stock_flower}
+    for part in sys.argv[1:] or parts:
+        parts[part]()

@@ -33,7 +33,7 @@ from flwr.supernode.fleet_http_client import FleetHttpClient
 from flwr.supernode.node_auth_http_interceptor import NodeAuthHttpInterceptor
 
 from skfedfs.flower._objects import assemble, split
-from skfedfs.flower._troubles import diagnose, is_passing, status_of
+from skfedfs.flower._troubles import RunOverError, diagnose, is_passing, status_of
 from skfedfs.sites import FilePath
 
 #: How long a request may make no progress.
@@ -45,10 +45,6 @@ _QUIET_SECONDS = 120
 _MAX_RETRY_AFTER = 60
 #: The longest time between heartbeats that Flower accepts. The coordinator needs none.
 _HEARTBEAT_SECONDS = 1800
-
-
-class RunOverError(Exception):
-    """The SuperLink has ended the run."""
 
 
 class Fleet:

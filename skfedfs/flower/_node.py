@@ -5,16 +5,19 @@ import time
 import tomllib
 import zipfile
 from contextlib import closing
+from typing import TYPE_CHECKING
 
 import httpx
 
 from skfedfs.flower._app import APP_FOLDER, require_posix
-from skfedfs.flower._fleet import Fleet, RunOverError
 from skfedfs.flower._process import split_address
 from skfedfs.flower._runtime import timeout_of
 from skfedfs.flower._session import Session, refusal
-from skfedfs.flower._troubles import diagnose, is_passing, status_of
+from skfedfs.flower._troubles import RunOverError, diagnose, is_passing, status_of
 from skfedfs.sites import DEFAULT_TIMEOUT, FilePath, Site, check_certificate
+
+if TYPE_CHECKING:
+    from skfedfs.flower._fleet import Fleet
 
 # Longer than the SuperLink turns a site away that has crashed during a run.
 _PATIENCE_SECONDS = 90
@@ -31,6 +34,8 @@ _TURNED_AWAY: dict[int | None, str] = {
 
 def serve(site: Site, address: str, certificate: FilePath) -> None:
     """Answer the coordinator at `address` until the site is done."""
+    from skfedfs.flower._fleet import Fleet  # the Flower app must load without private names
+
     require_posix()
     split_address(address)
     check_certificate(certificate)
@@ -71,7 +76,7 @@ def is_our_app(bundle: bytes) -> bool:
         return False
 
 
-def _work(site: Site, fleet: Fleet) -> None:
+def _work(site: Site, fleet: "Fleet") -> None:
     """Take part in runs until the site's work is done, or this SuperLink is gone."""
     try:
         while not site.done:
@@ -86,7 +91,7 @@ def _work(site: Site, fleet: Fleet) -> None:
         time.sleep(_RETRY_SECONDS)
 
 
-def _take_part(site: Site, fleet: Fleet) -> None:
+def _take_part(site: Site, fleet: "Fleet") -> None:
     """Wait for a run, and answer its messages until it is over."""
     session = Session()
     try:

@@ -15,6 +15,10 @@ _PROXY_REMEDIES = {
 }
 
 
+class RunOverError(Exception):
+    """The SuperLink has ended the run."""
+
+
 def status_of(error: BaseException) -> int | None:
     """Return the status with which the server answered, if it did."""
     return error.response.status_code if isinstance(error, httpx.HTTPStatusError) else None

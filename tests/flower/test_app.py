@@ -22,29 +22,27 @@ UNAVAILABLE = (
 )
 
 
-def imports(module, seen):
-    """Yield (module, name) for all that a file of the adapter imports, through the others too."""
-    seen.add(module)
-    tree = ast.parse(Path(import_module(module).__file__).read_text(encoding="utf-8"))
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Attribute) and node.attr.startswith("_"):
-            assert node.attr == "__name__" or ast.unparse(node.value) in ("self", "super()")
-        if isinstance(node, ast.Import):
-            yield from ((alias.name, None) for alias in node.names)
-        if isinstance(node, ast.ImportFrom):
-            assert node.module != flower.__name__
-            yield from ((node.module, alias.name) for alias in node.names)
-            if node.module.startswith(flower.__name__) and node.module not in seen:
-                yield from imports(node.module, seen)
-
-
-def test_the_app_uses_public_names_only():
+def test_the_app_loads_and_uses_public_names_only():
     """Flower's public names are those that `__all__` reaches from its top."""
-    used = {pair for pair in imports(_app.__name__, set()) if pair[0].startswith("flwr")}
+    files, used = [flower.__name__, _app.__name__], set()
+    for module in files:
+        tree = ast.parse(Path(import_module(module).__file__).read_text(encoding="utf-8"))
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Attribute) and node.attr.startswith("_"):
+                own = ast.unparse(node.value) in ("self", "super()")
+                assert own or node.attr in ("__name__", "__file__")
+            elif isinstance(node, ast.Import):
+                used |= {(alias.name, None) for alias in node.names}
+            elif isinstance(node, ast.ImportFrom):
+                used |= {(node.module, alias.name) for alias in node.names}
+                loaded = node in tree.body or module == _app.__name__
+                if loaded and node.module.startswith(flower.__name__) and node.module not in files:
+                    files.append(node.module)
     assert {("flwr.app", "ConfigRecord"), ("flwr.serverapp", "ServerApp")} <= used
     for module, name in used:
-        assert module.removeprefix("flwr.") in import_module("flwr").__all__
-        assert name in import_module(module).__all__
+        if module.startswith("flwr"):
+            assert module.removeprefix("flwr.") in import_module("flwr").__all__
+            assert name in import_module(module).__all__
 
 
 def test_the_codes_of_errors_are_flowers():
