@@ -7,23 +7,27 @@ import pytest
 #: A library's notice of a coming change fails CI, which is strict, but never a user's run.
 ACTION = "error" if os.environ.get("SKFEDFS_STRICT") else "default"
 FILTERS = [
-    (ACTION, DeprecationWarning, ""),
-    (ACTION, FutureWarning, ""),
+    (ACTION, "", DeprecationWarning, ""),
+    (ACTION, "", FutureWarning, ""),
     # These come from Flower's calls to its own dependencies.
-    ("ignore", DeprecationWarning, "pathspec|typer"),
+    ("ignore", "", DeprecationWarning, "pathspec|typer"),
+    # The tests' reference models must also run on scikit-learn before 1.10, which has only C.
+    ("ignore", "'C' was deprecated", FutureWarning, "sklearn"),
 ]
 
 
 def pytest_configure(config):
-    for action, category, module in FILTERS:
-        config.addinivalue_line("filterwarnings", f"{action}::{category.__name__}:{module}")
+    for action, message, category, module in FILTERS:
+        config.addinivalue_line(
+            "filterwarnings", f"{action}:{message}:{category.__name__}:{module}"
+        )
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup():
     """Overrule a test's own mark that makes every warning an error, or ignores them all."""
-    for action, category, module in FILTERS:
-        warnings.filterwarnings(action, category=category, module=module)
+    for action, message, category, module in FILTERS:
+        warnings.filterwarnings(action, message, category, module)
 
 
 @pytest.fixture(scope="session")
