@@ -1,4 +1,4 @@
-"""The linear algebra that several rivals share."""
+"""The linear algebra that several baselines share."""
 
 import numpy as np
 from scipy import linalg, sparse

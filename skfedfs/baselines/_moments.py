@@ -12,6 +12,7 @@ import numpy as np
 
 from skfedfs._utils import Array, Matrix, dense
 from skfedfs.baselines._linear import TOO_WIDE, divide
+from skfedfs.baselines._one_round import OneRoundServer
 from skfedfs.federation import Arrays, ClientHalf, Method, Plan, ServerHalf, Setting, Total
 from skfedfs.summaries import AfterSummary, Moments
 
@@ -46,7 +47,7 @@ class PooledProducts(Method, ClientHalf):
         return self
 
     def server(self, sizes: list[int], rng: np.random.Generator) -> ServerHalf:
-        return _Server(self, rng)
+        return OneRoundServer(partial(self._score_total, rng))
 
     def memory(self, sizes: list[int], n_workers: int, density: float | None) -> float:
         return 8 * self.width**2 * (6 + 3 * n_workers + len(sizes) / 2)
@@ -70,19 +71,9 @@ class PooledProducts(Method, ClientHalf):
             products += block.T @ block
         return {"sums": sums, "products": products[np.tri(self.width, dtype=bool)]}
 
-
-class _Server(ServerHalf):
-    def __init__(self, method: PooledProducts, rng: np.random.Generator) -> None:
-        self.method, self.rng = method, rng
-        self.has_result = False
-
-    def request(self) -> Arrays | None:
-        return None if self.has_result else {}
-
-    def receive(self, total: Total) -> None:
+    def _score_total(self, rng: np.random.Generator, total: Total) -> Array:
         means = total.arrays["sums"] / total.n_rows
         lower = np.tri(len(means), dtype=bool)
         products = np.empty(lower.shape)
         products[lower] = products.T[lower] = total.arrays["products"] / total.n_rows
-        self.scores = self.method.score(means, products, total.n_rows, self.rng)
-        self.has_result = True
+        return self.score(means, products, total.n_rows, rng)

@@ -1,6 +1,7 @@
 """The halves of a method in which clients upload once and the server scores the average."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 
 import numpy as np
 
@@ -29,7 +30,7 @@ class OneRound(Method, ClientHalf):
         return self
 
     def server(self, sizes: list[int], rng: np.random.Generator) -> ServerHalf:
-        return _Server(self)
+        return OneRoundServer(lambda total: self.score(total.arrays))
 
     def plan(self, request: Arrays) -> Plan:
         if request:
@@ -42,14 +43,16 @@ class OneRound(Method, ClientHalf):
         return self.upload(X, Y, rng)
 
 
-class _Server(ServerHalf):
-    def __init__(self, method: OneRound) -> None:
-        self.method = method
+class OneRoundServer(ServerHalf):
+    """Asks once, and scores the features from the total."""
+
+    def __init__(self, score: Callable[[Total], Array]) -> None:
+        self._score = score
         self.has_result = False
 
     def request(self) -> Arrays | None:
         return None if self.has_result else {}
 
     def receive(self, total: Total) -> None:
-        self.scores = self.method.score(total.arrays)
+        self.scores = self._score(total)
         self.has_result = True

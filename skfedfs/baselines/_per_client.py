@@ -19,7 +19,7 @@ from skfedfs.selectors import BaseFederatedSelector
 class PerClientSelector(BaseFederatedSelector):
     """Fit a centralised selector at each client, and average the scores.
 
-    This is how the Fed-MFSDHBCPSO paper federates its centralised rivals. Each client scales its
+    This is how the Fed-MFSDHBCPSO paper federates its centralised baselines. Each client scales its
     scores to [0, 1], and the server averages them by row count. A client that is too small, or
     whose labels or features never vary, sends zeros, which change no feature's place.
 
