@@ -10,6 +10,11 @@ from skfedfs.summaries._clipping import noisy_plan as noisy_plan
 from skfedfs.summaries._clipping import order_of as order_of
 from skfedfs.summaries._clipping import signed_parts as signed_parts
 from skfedfs.summaries._clipping import warn_if_lopsided as warn_if_lopsided
+from skfedfs.summaries._curve_knots import CurveKnots as CurveKnots
+from skfedfs.summaries._curves import BEND as BEND
+from skfedfs.summaries._curves import LINE as LINE
+from skfedfs.summaries._curves import MISSING as MISSING
+from skfedfs.summaries._curves import Curves as Curves
 from skfedfs.summaries._moments import Moments as Moments
 from skfedfs.summaries._moments import column_sums as column_sums
 from skfedfs.summaries._moments import spread_of as spread_of
@@ -23,5 +28,8 @@ from skfedfs.summaries._quantiles import Quantiles as Quantiles
 from skfedfs.summaries._quantiles import RoughKnots as RoughKnots
 from skfedfs.summaries._sums import added as added
 from skfedfs.summaries._sums import inner_products as inner_products
+from skfedfs.summaries._sums import mean_of as mean_of
+from skfedfs.summaries._sums import weighted_blocks as weighted_blocks
+from skfedfs.summaries._sums import whole as whole
 from skfedfs.summaries._wild_values import WildValueWarning as WildValueWarning
 from skfedfs.summaries._wild_values import wild_columns as wild_columns

@@ -5,11 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from skfedfs._rows import blocks
 from skfedfs._utils import Array, Matrix
 from skfedfs.federation import Arrays, ClientHalf, Method, Plan, ServerHalf, Total, check_arrays
+from skfedfs.summaries._sums import weighted_blocks
 
 _OPENING, _SUMMARY = "opening.", "summary"
+
+
+def _keyword(weights: Array | None) -> dict[str, Array]:
+    """Hand weights on as the engine does: only if there are any."""
+    return {} if weights is None else {"weights": weights}
 
 
 class Summary(ServerHalf):
@@ -38,11 +43,18 @@ class OnTransformedRows(Method, ClientHalf):
         return self.method.plan(request)
 
     def update(
-        self, X: Matrix, Y: Matrix, state: Arrays, request: Arrays, rng: np.random.Generator
+        self,
+        X: Matrix,
+        Y: Matrix,
+        state: Arrays,
+        request: Arrays,
+        rng: np.random.Generator,
+        weights: Array | None = None,
     ) -> Arrays:
         total: Arrays = {}
-        for x, y in blocks(X, Y):
-            upload = self.method.client().update(self.alter(x), y, state, request, rng)
+        for x, y, w in weighted_blocks(X, Y, weights=weights):
+            half = self.method.client()
+            upload = half.update(self.alter(x), y, state, request, rng, **_keyword(w))
             total = {name: array + total.get(name, 0) for name, array in upload.items()}
         return total
 
@@ -59,6 +71,7 @@ class AfterSummary(Method, ClientHalf):
     def __init__(self, first: Any, then: Callable[[Array], Method]) -> None:
         self.first, self.then = first, then
         self._outline = then(np.ones(first.shape))
+        self._latest = b"", self._outline  # every client and round asks for the same one
         self.in_blocks = first.in_blocks and self._outline.in_blocks
         self.min_rows, self.memory_advice = self._outline.min_rows, self._outline.memory_advice
 
@@ -79,17 +92,26 @@ class AfterSummary(Method, ClientHalf):
         return max(each.memory(sizes, n_workers, density) for each in (self.first, self._outline))
 
     def update(
-        self, X: Matrix, Y: Matrix, state: Arrays, request: Arrays, rng: np.random.Generator
+        self,
+        X: Matrix,
+        Y: Matrix,
+        state: Arrays,
+        request: Arrays,
+        rng: np.random.Generator,
+        weights: Array | None = None,
     ) -> Arrays:
         method, request = self._route(request)
-        return method.client().update(X, Y, state, request, rng)
+        return method.client().update(X, Y, state, request, rng, **_keyword(weights))
 
     def _route(self, request: Arrays) -> tuple[Method, Arrays]:
         if _SUMMARY not in request:
             return self.first, {name.removeprefix(_OPENING): a for name, a in request.items()}
-        check_arrays({_SUMMARY: request[_SUMMARY]}, {_SUMMARY: self.first.shape})
+        summary, latest = request[_SUMMARY], self._latest
+        check_arrays({_SUMMARY: summary}, {_SUMMARY: self.first.shape})
+        if (key := b"." + summary.tobytes()) != latest[0]:
+            latest = self._latest = key, self.then(summary.copy())
         rest = {name.removeprefix("."): a for name, a in request.items() if name != _SUMMARY}
-        return self.then(request[_SUMMARY]), rest
+        return latest[1], rest
 
 
 class _Relay(ServerHalf):

@@ -5,48 +5,57 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from skfedfs._rows import blocks
 from skfedfs._utils import Array, Matrix
 from skfedfs.federation import Arrays, ClientHalf, Method, Plan, Total, check_arrays
 from skfedfs.summaries._chaining import Summary
+from skfedfs.summaries._sums import mean_of, weighted_blocks, whole
 
 #: Sums are taken again about the mean if a variance is below this share of its mean square.
 _CANCELS = 1e-6
 
 
-def column_sums(X: Matrix, shift: Array | None = None, unit: Array | None = None) -> Arrays:
+def column_sums(
+    X: Matrix, shift: Array | None = None, unit: Array | None = None, weights: Array | None = None
+) -> Arrays:
     """Return each column's count ``n``, and the sums ``x`` and ``xx`` of (x − shift) / unit.
 
-    NaN is left out. A sparse matrix is never made dense.
+    NaN is left out, and a row counts as often as its weight says. A sparse matrix stays sparse.
     """
     width = X.shape[1]
     shift = np.zeros(width) if shift is None else shift
     unit = np.ones(width) if unit is None else unit
     n, x, xx = np.zeros((3, width))
     with np.errstate(over="ignore"):
-        for (block,) in blocks(X):
+        for block, w in weighted_blocks(
+            X, weights=weights, width=0 if sparse.issparse(X) else 3 * width
+        ):
+            w = np.ones(block.shape[0]) if w is None else w
             if sparse.issparse(block):
                 known = ~np.isnan(block.data)
                 at = block.indices[known]
                 values = (block.data[known] - shift[at]) / unit[at]
-                zeros = block.shape[0] - np.bincount(block.indices, minlength=width)
+                each = np.repeat(w, np.diff(block.indptr))
+                full = np.bincount(block.indices, minlength=width) == block.shape[0]
+                zeros = np.where(full, 0.0, w.sum() - np.bincount(block.indices, each, width))
+                each = each[known]
                 blank = np.where(zeros > 0, -shift / unit, 0.0)
-                n += zeros + np.bincount(at, minlength=width)
-                x += zeros * blank + np.bincount(at, values, width)
-                xx += zeros * blank**2 + np.bincount(at, values**2, width)
+                n += zeros + np.bincount(at, each, width)
+                x += zeros * blank + np.bincount(at, each * values, width)
+                xx += zeros * blank**2 + np.bincount(at, each * values * values, width)
             else:
                 values = (block - shift) / unit
                 gaps = np.isnan(values)
                 values[gaps] = 0.0
-                n += len(values) - gaps.sum(axis=0)
-                x += values.sum(axis=0)
-                xx += np.einsum("ij,ij->j", values, values)
+                weighted = values if weights is None else values * w[:, None]
+                n += w @ ~gaps if gaps.any() else w.sum()
+                x += w @ values
+                xx += np.einsum("ij,ij->j", weighted, values)
     return {"n": n, "x": x, "xx": xx}
 
 
 def spread_of(n: Array | float, x: Array, xx: Array, shift: Array | float = 0.0) -> Array:
     """Return each column's sum of squares about its mean: 0 where only rounding is left."""
-    spread = xx - x * (x / np.maximum(n, 1))
+    spread = xx - x * mean_of(x, n)
     rounding = np.maximum(1e-10 * xx, n * (4 * np.spacing(shift)) ** 2)
     return np.where(spread > rounding, spread, 0.0)
 
@@ -81,17 +90,25 @@ class Moments(Method, ClientHalf):
         return Plan(dict(shapes), averaged=False, nature="statistic", counts=("n",))
 
     def update(
-        self, X: Matrix, Y: Matrix, state: Arrays, request: Arrays, rng: np.random.Generator
+        self,
+        X: Matrix,
+        Y: Matrix,
+        state: Arrays,
+        request: Arrays,
+        rng: np.random.Generator,
+        weights: Array | None = None,
     ) -> Arrays:
-        sums = self._sums(X, Y, request.get("shift"))
+        sums = self._sums(X, Y, request.get("shift"), *(() if weights is None else (weights,)))
         if not self.variances:
             del sums["xx"]
         if not all(np.isfinite(each).all() for each in sums.values()):
             raise ValueError("The sums of a column overflow. Scale it down.")
         return sums
 
-    def _sums(self, X: Matrix, Y: Matrix, shift: Array | None) -> Arrays:
-        return column_sums(X, shift)
+    def _sums(
+        self, X: Matrix, Y: Matrix, shift: Array | None, weights: Array | None = None
+    ) -> Arrays:
+        return column_sums(X, shift, weights=weights)
 
 
 class _MomentServer(Summary):
@@ -103,10 +120,10 @@ class _MomentServer(Summary):
 
     def receive(self, total: Total) -> None:
         self.n_rows = total.n_rows
-        n, x = np.rint(total.arrays["n"]), total.arrays["x"]
+        n, x = whole(total.arrays["n"]), total.arrays["x"]
         xx, shift = total.arrays.get("xx", np.zeros_like(x)), self._asked.get("shift", 0.0)
-        mean, spread = shift + x / np.maximum(n, 1), spread_of(n, x, xx, shift)
+        mean, spread = shift + mean_of(x, n), spread_of(n, x, xx, shift)
         if not self._asked and (cancels := spread < _CANCELS * xx).any():
             self._asked = {"shift": np.where(cancels, mean, 0.0)}
             return
-        self.result, self.has_result = np.array([n, mean, spread / np.maximum(n, 1)]), True
+        self.result, self.has_result = np.array([n, mean, mean_of(spread, n)]), True

@@ -6,16 +6,16 @@ it a bin of its own, so that a typed or repeated value is found exactly. Bracket
 *keys*: integers in the order of the floats. Only counts are sent, never a minimum or a maximum.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
 
-from skfedfs._rows import blocks
 from skfedfs._utils import Array, Matrix
 from skfedfs.federation import Arrays, ClientHalf, Method, Plan, Total, check_arrays
 from skfedfs.summaries._chaining import Summary
+from skfedfs.summaries._sums import weighted_blocks, whole
 
 _BINS = 256
 
@@ -113,18 +113,28 @@ class Quantiles(Method, ClientHalf):
         return 8 * self.n_features * per_column * (4 + 3 * n_workers)
 
     def update(
-        self, X: Matrix, Y: Matrix, state: Arrays, request: Arrays, rng: np.random.Generator
+        self,
+        X: Matrix,
+        Y: Matrix,
+        state: Arrays,
+        request: Arrays,
+        rng: np.random.Generator,
+        weights: Array | None = None,
     ) -> Arrays:
         if not request:
-            return {"bins": sum(_magnitudes(block) for (block,) in blocks(X))}  # type: ignore[dict-item]
+            parts = weighted_blocks(
+                X, weights=weights, width=0 if sparse.issparse(X) else 3 * X.shape[1]
+            )
+            return {"bins": sum(_magnitudes(*part) for part in parts)}  # type: ignore[dict-item]
         brackets = request["brackets"]
         edges = _values(_edges(brackets, self.n_bins(brackets)))
         below = np.zeros(edges.shape)
         starts = np.flatnonzero(np.diff(brackets[:, 0], prepend=-1, append=-1)).tolist()
-        for (block,) in blocks(X):
-            columns = _sorted_columns(block, brackets[starts[:-1], 0])
-            for values, start, end in zip(columns, starts[:-1], starts[1:], strict=True):
-                below[start:end] += values.searchsorted(edges[start:end])
+        for block, w in weighted_blocks(X, weights=weights):
+            columns = _sorted_columns(block, brackets[starts[:-1], 0], w)
+            for (values, running), start, end in zip(columns, starts[:-1], starts[1:], strict=True):
+                places = values.searchsorted(edges[start:end])
+                below[start:end] += places if running is None else running[places]
         return {"bins": np.diff(below, axis=1)}
 
     def summarise(self, values: Array, weights: Array, inside: Array, counts: Array) -> Array:
@@ -162,17 +172,30 @@ class RoughKnots(Knots):
         return 32 if (brackets[:, 2] - brackets[:, 1]).max() > 2**44 else _BINS
 
 
-def _sorted_columns(block: Matrix, columns: Array) -> Iterable[Array]:
-    """Return the values of each of these columns in order, NaN last. No bracket holds zero."""
+def _sorted_columns(
+    block: Matrix, columns: Array, weights: Array | None
+) -> Iterator[tuple[Array, Array | None]]:
+    """Yield each column's values in order, NaN last, and the weight before each if rows have any.
+
+    No bracket holds zero, so a sparse column's zeros are left out.
+    """
+    parts: Iterable[tuple[Array, Array | slice]]
     if sparse.issparse(block):
         stored = block[:, columns].tocsc()
-        return map(np.sort, np.split(stored.data, stored.indptr[1:-1]))
-    values = np.ascontiguousarray(block.T[columns])
-    values.sort(axis=1)
-    return values
+        cuts = stored.indptr[1:-1]
+        parts = zip(np.split(stored.data, cuts), np.split(stored.indices, cuts), strict=True)
+    else:
+        parts = ((values, slice(None)) for values in np.ascontiguousarray(block.T[columns]))
+    for values, rows in parts:
+        if weights is None:
+            values.sort()
+            yield values, None
+        else:
+            order = values.argsort()
+            yield values[order], np.r_[0.0, np.cumsum(weights[rows][order])]
 
 
-def _magnitudes(block: Matrix) -> Array:
+def _magnitudes(block: Matrix, weights: Array | None) -> Array:
     """Count each column's values in the first bins."""
     width, n_bins = block.shape[1], len(_FIRST_EDGES) - 1
     values, columns = (
@@ -182,10 +205,14 @@ def _magnitudes(block: Matrix) -> Array:
     cells -= (values == 0) | (values == 1)
     cells += columns.astype(np.int64) * n_bins
     cells[np.isnan(values)] = width * n_bins
-    counts = np.bincount(cells.ravel(), minlength=width * n_bins + 1)[:-1].reshape(width, n_bins)
+    each = None
+    if weights is not None:
+        each = np.repeat(weights, np.diff(block.indptr) if sparse.issparse(block) else width)
+    counts = np.bincount(cells.ravel(), each, width * n_bins + 1)[:-1].reshape(width, n_bins)
     if sparse.issparse(block):
-        zeros = block.shape[0] - np.bincount(columns, minlength=width)
-        counts[:, np.searchsorted(_FIRST_EDGES, 0)] += zeros
+        total, counts = block.shape[0] if weights is None else weights.sum(), counts * 1.0
+        zeros = total - np.bincount(columns, each, width)
+        counts[:, np.searchsorted(_FIRST_EDGES, 0)] += zeros * (zeros > 1e-12 * total)
     return counts
 
 
@@ -195,13 +222,17 @@ class _Search(Summary):
     def __init__(self, method: Quantiles) -> None:
         self._method = method
         self._asked: Arrays = {}
+        self._scale = 1.0
 
     def request(self) -> Arrays | None:
         return None if self.has_result else self._asked
 
     def receive(self, total: Total) -> None:
-        bins = np.rint(total.arrays["bins"]).astype(np.int64)
-        self.n_rows = total.n_rows
+        bins, self.n_rows = whole(total.arrays["bins"]), total.n_rows
+        if not self._asked and (bins % 1).any():
+            # Ranks count rows, so weights that are small fractions are scaled to a mean of 1.
+            self._scale = max(1.0, total.n_rows / bins.sum(axis=1).max())
+        bins = whole(bins * self._scale)
         if (bins < 0).any():
             raise ValueError("A histogram has a negative count. A client has sent wrong sums.")
         if self._asked:
@@ -223,7 +254,8 @@ class _Search(Summary):
         quartiles = [np.ceil(last / 4), np.floor(3 * last / 4)]
         self._counts, self._weights = counts, places % 1
         self._ranks = np.vstack([np.floor(places), np.ceil(places), *quartiles]).astype(np.int64)
-        self._low, self._below, self._within = np.zeros((3, *self._ranks.shape), dtype=np.int64)
+        self._below, self._within = np.zeros((2, *self._ranks.shape))
+        self._low = np.zeros_like(self._ranks)
         self._high = self._low + 1
         self._open = np.broadcast_to(counts > 0, self._ranks.shape)
         self._histogram = self._open.nonzero()[1]
@@ -246,6 +278,6 @@ class _Search(Summary):
         values = _values(_shortest(self._low, self._high))[:-2].reshape(shape)
         inside = ((self._below > 0) & (self._below + self._within < self._counts))[:-2]
         self.result = self._method.summarise(
-            values, self._weights, inside.reshape(shape), self._counts
+            values, self._weights, inside.reshape(shape), self._counts / self._scale
         )
         self.has_result = True

@@ -5,19 +5,23 @@ from scipy import sparse
 
 from skfedfs import _rows
 from skfedfs.federation import Total
-from skfedfs.summaries._moments import Moments
+from skfedfs.summaries import BEND, MISSING, CurveKnots, Curves, Moments
 from skfedfs.summaries._quantiles import Knots, Quantiles
 
 LEVELS = (0.25, 0.5, 0.75)
 
 
-def play(method, parts):
+def play(method, parts, weights=None):
+    n_rows = sum(part.shape[0] for part in parts)
     server, rounds = method.server([], None), 0
     while (request := server.request()) is not None:
         shapes = method.plan(request).shapes
-        uploads = [method.update(part, None, {}, request, None) for part in parts]
+        uploads = [
+            method.update(part, None, {}, request, None, w)
+            for part, w in zip(parts, weights or [None] * len(parts), strict=True)
+        ]
         assert all(upload[name].shape == shapes[name] for upload in uploads for name in shapes)
-        server.receive(Total({name: sum(u[name] for u in uploads) for name in shapes}, 0, 0))
+        server.receive(Total({name: sum(u[name] for u in uploads) for name in shapes}, n_rows, 0))
         rounds += 1
     return server.result, rounds
 
@@ -75,3 +79,78 @@ def test_a_knot_is_usable_only_with_values_on_both_sides():
 def test_a_malformed_bracket_is_refused(bracket):
     with pytest.raises(ValueError, match="not ranges"):
         Quantiles(2, LEVELS).plan({"brackets": np.array([bracket], dtype=np.int64)})
+
+
+@pytest.mark.parametrize("container", [np.array, sparse.csr_array])
+@pytest.mark.parametrize("method", [Moments(11), Quantiles(11, LEVELS), CurveKnots(11)])
+def test_weights_are_repeated_rows(method, container, monkeypatch):
+    monkeypatch.setattr(_rows, "BLOCK_ENTRIES", 2000)
+    rng = np.random.default_rng(0)
+    X, weights = table(rng, 200), rng.integers(4, size=200)
+    X[:, 1] -= 1e12
+    found = play(method, [container(X)], [weights * 1.0])[0]
+    assert_allclose(found, play(method, [X.repeat(weights, axis=0)])[0], rtol=1e-8, atol=1e-25)
+
+
+def test_weights_that_add_up_to_one_give_the_same_summaries():
+    X, weights = table(np.random.default_rng(0), 300), [np.full(300, 1 / 300)]
+    X[:, 5] = 0.1
+    for method, rows in ((Quantiles(11, LEVELS), slice(3)), (Moments(11), slice(1, 3))):
+        assert_allclose(play(method, [X], weights)[0][rows], play(method, [X])[0][rows], rtol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_knots_lie_near_their_quantiles_whatever_the_column(seed):
+    X = table(np.random.default_rng(seed), 2000)
+    X[:, 6] = -np.sqrt(-X[:, 6])  # 12 orders of magnitude; the rounds do not reach to 24
+    knots = Curves(play(CurveKnots(11), [X[:700], sparse.csr_array(X[700:])])[0]).knots
+    for x, own in zip(X.T, knots.T, strict=True):
+        x, slack = x[~np.isnan(x), None], 1e-13 * np.abs(own)
+        levels = np.array([0.01, 0.1, 0.25, 0.5, 0.75, 0.9, 0.99])
+        assert ((x < own - slack).mean(axis=0) < levels + 0.15).all()
+        assert ((x <= own + slack).mean(axis=0) > levels - 0.15).all()
+
+
+def untidy(rng, n):
+    X = rng.normal(size=(n, 7))
+    X[:, 1], X[:, 2] = X[:, 1] > 0, np.arange(n) < 3
+    X[:, 3], X[:, 4], X[:, 5] = rng.integers(3, size=n), 7, np.nan
+    X[rng.random(n) < 0.2, 6] = np.nan
+    return X
+
+
+def test_curves_take_two_rounds_and_are_the_same_in_any_unit():
+    X = untidy(np.random.default_rng(0), 1000)
+    summary, rounds = play(CurveKnots(7), [X])
+    curves = Curves(summary)
+    assert rounds == 2
+    assert curves.columns[curves.kinds == BEND].tolist() == [0, 3, 6, 0, 6]
+    assert curves.columns[curves.kinds == MISSING].tolist() == [6]
+    Z = curves.terms(X)
+    assert_allclose(Z[:, 1:3], X[:, 1:3], atol=1e-12)
+    assert_allclose(curves.terms(sparse.csr_array(X)).toarray(), Z, atol=1e-12)
+    assert_allclose([curves.means, curves.deviations], [Z.mean(axis=0), Z.std(axis=0)], atol=0.01)
+    other = Curves(play(CurveKnots(7), [88.4 * X + 32])[0]).terms(88.4 * X + 32)
+    assert_allclose(other - other[0], Z - Z[0], atol=1e-9)
+
+
+def test_a_wild_value_hardly_moves_the_other_rows_terms():
+    X = np.random.default_rng(0).normal(1.1, 0.25, size=(2000, 1)).repeat(3, axis=1)
+    X[0, 1:] = 9999, -1e30
+    Z = Curves(play(CurveKnots(3), [X])[0]).terms(X)
+    assert np.corrcoef(Z[:, :3].T).min() > 0.99
+
+
+def test_weighted_terms_are_piecewise_linear_functions_in_own_units():
+    rng = np.random.default_rng(0)
+    curves = Curves(play(CurveKnots(7), [untidy(rng, 500)])[0])
+    X, weights = 2 * untidy(rng, 200), rng.normal(size=(2, len(curves)))
+    X[:5] = np.nan
+    at_knots, if_missing = curves.functions(weights)
+    knots, slopes = curves.hinges(at_knots)
+    for output, expected in enumerate(weights @ curves.terms(X).T):
+        lines = [np.interp(X[:, j], curves.knots[:, j], at_knots[output, :, j]) for j in range(7)]
+        bent = np.nansum(slopes[output] * np.maximum(X[:, None] - knots, 0), axis=1)
+        for found in (np.transpose(lines), at_knots[output, 0] + bent):
+            total = np.where(np.isnan(X), if_missing[output], found).sum(axis=1)
+            assert_allclose(total, expected, atol=1e-9)
