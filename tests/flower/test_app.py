@@ -30,7 +30,7 @@ def test_the_app_loads_and_uses_public_names_only():
         for node in ast.walk(tree):
             if isinstance(node, ast.Attribute) and node.attr.startswith("_"):
                 own = ast.unparse(node.value) in ("self", "super()")
-                assert own or node.attr in ("__name__", "__file__")
+                assert own or node.attr in ("__name__", "__file__", "__cause__", "__context__")
             elif isinstance(node, ast.Import):
                 used |= {(alias.name, None) for alias in node.names}
             elif isinstance(node, ast.ImportFrom):
