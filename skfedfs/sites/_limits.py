@@ -32,8 +32,10 @@ class Limits:
         for index in sending:
             federation = run.federation(index)
             self._check_covered(index, run.sketch(index))
+            if run.stages[index].after is None:
+                self._check_parameters(index)
             whole_roster = federation.selection is None and federation.clustering is None
-            if federation.encryption is not None and whole_roster and not run.single:
+            if federation.encryption is not None and whole_roster:
                 self.policy.check_roster(federation, n_sites, self.n_pinned)
             if not any(run.stages[j].role != "transformer" for j in run.before(index)):
                 self._check_memory(index, run.sketch(index), self.host.X, ahead=True)
@@ -45,14 +47,17 @@ class Limits:
 
     def check_stage(self, index: int, X: Matrix) -> None:
         """Refuse a stage, now that the results before it have fixed its method and columns."""
-        method, most = self.host.run.method(index), self.policy.max_parameters_per_row
+        method = self.host.run.method(index)
         self._check_covered(index, method)
         if self.host.run.needs(index):
             self._check_memory(index, method, X, ahead=False)
-        if most is not None and self._open(index):
-            stage = self.host.run.stages[index]
+        self._check_parameters(index)
+
+    def _check_parameters(self, index: int) -> None:
+        stage, most = self.host.run.stages[index], self.policy.max_parameters_per_row
+        if most is not None and self._open(index) and (used := self._size(stage.fold)):
             n_parameters = stage.estimator.parameters_per_label(self.host.run.setting(index))
-            n_rows = method.rows_covered(X.shape[0])
+            n_rows = self.host.run.method(index).rows_covered(used)
             if n_parameters > most * n_rows:
                 raise RefusedError(
                     f"step {stage.name!r} has {n_parameters} parameters for a label on {n_rows} "
@@ -123,10 +128,12 @@ class Limits:
         stage = run.stages[index]
         sizes = [self._size(s.fold) for s in run.stages if s.sends and s.name == stage.name]
         needed = sum(method.memory([size], 1, density) for size in sizes if size)
-        if ahead and not run.single:  # the rows of each fold, as each step so far has left them
+        if ahead:  # the rows of each fold, as each step so far has left them
             folds = {each.fold.training for each in run.stages if each.owner is None}
             a_copy = 8 * n_stored(X) if density is None else 12 * n_stored(X) * bool(density)
-            needed += a_copy * len(folds) * (1 + len(list(run.before(index))))
+            needed += a_copy * sum(
+                (fold != Fold()) + len(list(run.before(index))) for fold in folds
+            )
         fewer = " Or use fewer folds and candidates." * (len(sizes) > 1)
         require_memory(needed, method.memory_advice + fewer)
 

@@ -20,7 +20,7 @@ def check_result(result: Any, job: dict[str, Any], run: Run) -> None:
     if (getattr(result, "privacy_spent_", None) is not None) != run.private:
         raise RefusedError("the result misstates whether the run was private")
     if isinstance(result, SavedSelection):
-        fits = run.single and result.selector_.get("class") == to_config(run.estimator)["class"]
+        fits = result.selector_.get("class") == to_config(run.estimator)["class"]
     else:
         followed = {stage.after for stage in run.stages}
         refits = {i for i, s in enumerate(run.stages) if s.fold == Fold() and s.owner is None}

@@ -26,7 +26,8 @@ from skfedfs.federation import (
     Setting,
     build_run,
 )
-from skfedfs.federation.engine._loop import run_rounds
+from skfedfs.federation.engine._bundle import Bundle
+from skfedfs.federation.engine._conductor import conduct
 from skfedfs.federation.engine._packet import Packet
 from skfedfs.federation.faults import Failing, Scaling
 from skfedfs.federation.simulation._simulate import deal
@@ -140,13 +141,10 @@ def test_an_encrypted_upload_that_failed_cannot_be_asked_for_again():
     X, Y, ids = toy_data(3)
     parts = Federation(encryption=SecureSum(), faults={1: Scaling(1e200)})
     run = build_run(MeanSelector(federation=parts), Setting(X.shape[1], 3), ["0", "1", "2"], 0)
-    method, runtime = (
-        run.method(0),
-        LocalRuntime(deal(run, Data(X, Y, check_client_ids(ids, len(X)))), 1),
-    )
+    runtime = LocalRuntime(deal(run, Data(X, Y, check_client_ids(ids, len(X)))), 1)
     with pytest.raises(ClientError, match="overflow"):
-        run_rounds(method, parts, runtime, 0)
-    again = Packet({"step": "keys", "round": 2, "members": ["0", "1", "2"]})
+        conduct(run.fresh(), runtime)
+    again = Bundle({0: Packet({"step": "keys", "round": 2, "members": ["0", "1", "2"]})})
     honest, failed = runtime.exchange({"0": again, "1": again}, None)
     assert isinstance(honest.answer, Packet)
     assert "answers no more" in str(failed.answer)

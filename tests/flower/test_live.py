@@ -101,7 +101,10 @@ def before_round_one(monkeypatch, action):
     exchange, lost = GridRuntime.exchange, []
 
     def exchanging(runtime, packets, timeout):
-        if not any(packet.header.get("round") == 1 for packet in packets.values()):
+        parts = [
+            part for each in packets.values() for part in each.header.get("parts", {}).values()
+        ]
+        if not any(part["round"] == 1 for part in parts):
             return exchange(runtime, packets, timeout if lost else 120)  # patient until then
         lost.append(action())
         return exchange(runtime, packets, timeout)

@@ -144,7 +144,7 @@ def test_a_state_that_was_turned_back_releases_nothing_again(network):
     net, states = network(BUDGET), []
 
     def turn_back(name, message):
-        if name == "west" and decode(message.content).header.get("round", 0) > 0:
+        if name == "west" and "parts" in decode(message.content).header:
             states.append(net.contexts[name].state)
             net.contexts[name].state = states[0]
 
@@ -219,7 +219,9 @@ def test_a_peer_with_another_key_is_noticed(network, tmp_path):
     net.sites["west"] = Site(net.sites["west"].data, make_site_keys("west", tmp_path / "other")[0])
     with pytest.raises(ClientError, match="keys of 'west' are not signed by its pinned key"):
         net.fit(forward(encryption=SecureSum()))
-    assert not any("masked" in decode(r.content).arrays for _, r in net.received if r.has_content())
+    sent = {name for _, r in net.received if r.has_content() for name in decode(r.content).arrays}
+    assert sent
+    assert not any("masked" in name for name in sent)
 
 
 def test_peers_that_were_told_different_jobs_notice(network):

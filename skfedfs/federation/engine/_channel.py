@@ -39,6 +39,7 @@ class Channel:
         self, runtime: Runtime, *, skip: bool, screened: bool = False, timeout: float | None = None
     ) -> None:
         self.ledger = Ledger()
+        self.clients = runtime.clients
         self._runtime = runtime
         self._skip = skip
         self._screened = screened
@@ -83,7 +84,7 @@ class Channel:
 
     def _fail(self, name: str, error: Exception) -> None:
         reason = f"{type(error).__name__}: {error}"
-        message = f"Client {self._runtime.clients[name]!r} failed with {reason.rstrip('.')}."
+        message = f"Client {self.clients[name]!r} failed with {reason.rstrip('.')}."
         if not self._skip:
             raise ClientError(
                 f"{message} To go on without a failing client, use "

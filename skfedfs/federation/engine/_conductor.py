@@ -1,8 +1,8 @@
 """The coordinator's side of a run: each stage's round loop, with their messages shared.
 
 Every loop runs in a greenlet, which pauses at an exchange. When all have paused, each client gets
-one packet for all of them. So a stage has the federation's parts and a secure sum to itself, and
-yet the exchanges do not grow with the stages that run side by side.
+one packet for all of them, and each reply is handed to the stages as it arrives. So a stage has
+the federation's parts to itself, and the exchanges do not grow with the stages side by side.
 """
 
 import warnings
@@ -16,11 +16,13 @@ from greenlet import getcurrent, greenlet
 from tqdm.auto import tqdm
 
 from skfedfs.federation.engine._bundle import Bundle
-from skfedfs.federation.engine._channel import Channel, ClientError
+from skfedfs.federation.engine._channel import Channel, ClientError, Ledger
+from skfedfs.federation.engine._folds import Fold
 from skfedfs.federation.engine._loop import greet, run_rounds
 from skfedfs.federation.engine._packet import MalformedPacketError, Packet
 from skfedfs.federation.engine._run import Run
 from skfedfs.federation.engine._runtime import Reply, Runtime
+from skfedfs.federation.parts._selection import ClientRecord
 from skfedfs.federation.simulation._threads import single_threaded
 
 
@@ -33,19 +35,14 @@ def conduct(run: Run, runtime: Runtime, *, together: bool = True) -> Any:
     verbose = run.estimator.verbose or any(s.estimator.verbose for s in run.stages if s.sends)
     title = type(run.estimator).__name__ if verbose else None
     with single_threaded():
-        if run.single:
-            outcome = run_rounds(run.method(0), run.federation(0), runtime, run.seed, title)
-            run.adopt(0, outcome, list(run.ids.values()))
-            run.sizes = outcome.sizes
-            return run.finish(lambda targets: None)
-
         channel = Channel(runtime, skip=run.skips, timeout=run.timeout)
         run.sizes, run.gone = greet(channel, run.ids), channel.ledger.left_out
         attempt = 0
         while True:
-            with tqdm(desc=title, unit="stage", disable=not title) as bar:
+            with tqdm(desc=title, unit="round", disable=not title) as bar:
+                conductor = _Conductor(run, runtime, attempt, together, bar, channel.ledger)
                 try:
-                    return run.finish(_Conductor(run, runtime, attempt, together, bar).fit)
+                    return run.finish(conductor.fit)
                 except _Lost as lost:
                     run, attempt = _without(run, *lost.args), attempt + 1
 
@@ -70,33 +67,39 @@ def _without(run: Run, name: str, reason: str) -> Run:
 
 
 class _Lane:
-    """The runtime of one stage: the clients that have rows in it, reached through the conductor."""
+    """The runtime of the stages on one fold, which reach their clients through the conductor."""
 
-    def __init__(self, run: Run, index: int) -> None:
-        fold = run.stages[index].fold
+    def __init__(self, run: Run, fold: Fold) -> None:
         sizes = {name: fold.size(name, n_rows) for name, n_rows in run.sizes.items()}
-        self._sizes = {name: size for name, size in sizes.items() if size}
-        self.clients: Mapping[str, Any] = {k: v for k, v in run.ids.items() if k in self._sizes}
-        if run.encrypted and len(self._sizes) < len(sizes):
+        self.sizes = {name: size for name, size in sizes.items() if size}
+        self.clients: Mapping[str, Any] = {k: v for k, v in run.ids.items() if sizes.get(k, 1)}
+        if run.encrypted and len(self.sizes) < len(sizes):
             raise ValueError(
                 f"Client {run.ids[min(sizes, key=sizes.__getitem__)]!r} has no rows in a fold, and "
                 "encrypted totals must all be over the same clients. Use fewer folds."
             )
 
     def exchange(self, packets: Mapping[str, Packet], timeout: float | None) -> Iterator[Reply]:
-        if all(packet.header["step"] == "hello" for packet in packets.values()):
-            return (Reply(name, Packet({"n_rows": self._sizes[name]}), 0.0) for name in packets)
-        replies = getcurrent().parent.switch(packets)  # type: ignore[union-attr]
-        return (replies.pop(name) for name in packets)
+        pause = getcurrent().parent.switch  # type: ignore[union-attr]
+        reply = pause(packets)
+        while reply is not None:
+            yield reply
+            reply = pause()
 
 
 class _Conductor:
-    def __init__(self, run: Run, runtime: Runtime, attempt: int, together: bool, bar: tqdm) -> None:
+    def __init__(
+        self, run: Run, runtime: Runtime, attempt: int, together: bool, bar: tqdm, greeting: Ledger
+    ) -> None:
         self.run, self.runtime, self.attempt, self.together = run, runtime, attempt, together
-        self.bar = bar
-        self.timeout, self.may_lose = run.timeout, run.skips and not run.private
+        self.bar, self.latency, self.timeout = bar, greeting.seconds, run.timeout
+        #: The bytes of the greeting, which count for the first stage.
+        self.opening = Ledger(greeting.bytes_up, greeting.bytes_down)
+        #: A stage copes with a lost client by itself, unless other stages must match it.
+        self.may_lose = run.skips and not run.private and len(run.federations) > 1
         #: The results that each client has.
-        self.told: dict[str, set[int]] = {name: set() for name in run.sizes}
+        self.told: dict[str, frozenset[int]] = dict.fromkeys(sorted(run.sizes), frozenset())
+        self.lanes: dict[Fold, _Lane] = {}
         self.live: dict[int, greenlet] = {}
         self.asking: dict[int, Mapping[str, Packet]] = {}
 
@@ -104,88 +107,102 @@ class _Conductor:
         """Fit these stages, and all that they need."""
         run = self.run
         wanted = {j for index in targets for j in [*run.before(index), index]}
-        waiting = sorted(j for j in wanted - run.fitted.keys() if run.stages[j].sends)
+        waiting = {
+            j: run.needs(j) for j in sorted(wanted - run.fitted.keys()) if run.stages[j].sends
+        }
         begun = max((each.start + len(each.history) for each in run.outcomes.values()), default=0)
-        if waiting:
-            self.bar.reset(len(waiting))
         try:
             while waiting or self.live:
-                for index in waiting.copy():
-                    ready = all(j in run.fitted for j in run.needs(index))
-                    if ready and (self.together or not self.live):
-                        waiting.remove(index)
+                for index, needs in list(waiting.items()):
+                    if (self.together or not self.live) and all(j in run.fitted for j in needs):
+                        del waiting[index]
                         self.live[index] = greenlet(partial(self._play, index, begun))
                         self.live[index].gr_context = copy_context()  # or else it has none
                         self._resume(index)
-                for index, replies in self._exchange().items():
-                    self._resume(index, replies)
+                self._exchange()
         finally:
             for paused in self.live.values():
                 paused.throw()
+        self.bar.total = self.bar.n
 
     def _play(self, index: int, begun: int) -> None:
-        run, lane = self.run, _Lane(self.run, index)
-        outcome = run_rounds(run.method(index), run.federation(index), lane, run.seed_of(index))
+        run, fold = self.run, self.run.stages[index].fold
+        if fold not in self.lanes:
+            self.lanes[fold] = _Lane(run, fold)
+        lane, method, federation = self.lanes[fold], run.method(index), run.federation(index)
+        ends = [run.outcomes[j].start + len(run.outcomes[j].history) for j in run.needs(index)]
+        start = max([begun, *ends])
+
+        def show(number: int) -> None:
+            most = method.max_rounds and start + max(number, method.max_rounds)
+            self.bar.total = most and max(most, self.bar.total or 0, self.bar.n)
+            self.bar.update(max(0, start + number - self.bar.n))
+
+        channel = Channel(
+            lane, skip=federation.on_client_error == "skip", screened=bool(federation._defences)
+        )
+        channel.ledger, self.opening = replace(self.opening, left_out=dict(run.gone)), Ledger()
+        clients = {name: ClientRecord(n, self.latency[name]) for name, n in lane.sizes.items()}
+        outcome = run_rounds(method, federation, channel, clients, run.seed_of(index), show)
         if self.may_lose and outcome.failures:
             raise _Lost(*next(iter(outcome.failures.items())))
-        for record in outcome.history:
-            record["left_out"] |= {run.ids[name]: reason for name, reason in run.gone.items()}
-        ends = [run.outcomes[j].start + len(run.outcomes[j].history) for j in run.needs(index)]
-        run.adopt(index, replace(outcome, start=max([begun, *ends])), list(lane.clients.values()))
-        run.outcomes[index] = replace(run.outcomes[index], server=None)  # frees its totals
-        self.bar.update()
+        run.adopt(index, replace(outcome, start=start), list(lane.clients.values()))
 
-    def _resume(self, index: int, *replies: dict[str, Reply]) -> None:
+    def _resume(self, index: int, *reply: Reply | None) -> None:
+        """Let a stage go on, with a reply or with None after the last, until it pauses again."""
         try:
-            packets = self.live[index].switch(*replies)
+            packets = self.live[index].switch(*reply)
         except (ClientError, ValueError) as error:
-            stage = self.run.stages[index]
-            part = " of a fold" if stage.fold.count or stage.fold.client else ""
-            error.args = (f"In step {stage.name!r}{part}: {error}",)
+            self.run.locate(index, error)
             raise
         if self.live[index].dead:
             del self.live[index]
-        else:
+        elif isinstance(packets, Mapping):
             self.asking[index] = packets
 
-    def _exchange(self) -> dict[int, dict[str, Reply]]:
+    def _exchange(self) -> None:
         """Send what the paused stages ask in one packet for each client, and share the replies."""
-        run, asking, self.asking = self.run, self.asking, {}
-        if not asking:
-            return {}
-        needs = {index: run.needs(index) for index in asking}
-        results: dict[int, Any] = {}
-        made: dict[tuple, tuple[Bundle, Packet]] = {}  # those who are told the same share a packet
-        bundles, packets = {}, {}
-        for name in sorted(run.sizes):
-            if parts := {index: each[name] for index, each in asking.items() if name in each}:
-                new = {j for index in parts for j in needs[index]} - self.told[name]
-                if (key := (frozenset(new), *parts, *map(id, parts.values()))) not in made:
-                    results |= {j: run.fitted[j]._export() for j in new - results.keys()}
-                    bundle = Bundle(parts, {j: results[j] for j in sorted(new)}, self.attempt)
-                    made[key] = bundle, bundle.packed()
-                bundles[name], packets[name] = made[key]
-
-        replies: dict[int, dict[str, Reply]] = {index: {} for index in asking}
-        for reply in list(self.runtime.exchange(packets, self.timeout)):
+        asking, self.asking = self.asking, {}
+        bundles, lost = self._bundles(asking), []
+        for reply in self.runtime.exchange(bundles, self.timeout) if bundles else ():
             sent = bundles[reply.client]
-            for index, answer in self._answers(reply, sent).items():
-                replies[index][reply.client] = Reply(reply.client, answer, reply.seconds)
-        return replies
+            answers = self._answers(reply, sent)
+            if isinstance(answers, Exception) and self.may_lose:
+                steps = ", ".join(dict.fromkeys(repr(self.run.stages[j].name) for j in sent.parts))
+                reason = f"failed: {type(answers).__name__} in step {steps}: {answers}"
+                lost.append(_Lost(reply.client, reason))
+            for index in () if lost else sent.parts:
+                answer = answers if isinstance(answers, Exception) else answers[index]
+                self._resume(index, Reply(reply.client, answer, reply.seconds))
+        if lost:
+            raise lost[0]
+        for index in asking:
+            self._resume(index, None)
 
-    def _answers(self, reply: Reply, sent: Bundle) -> Mapping[int, Packet | Exception]:
-        error = reply.answer
-        if isinstance(error, Packet):
-            try:
-                answers = Bundle.unpack(error, len(self.run.stages)).parts
-                if answers.keys() != sent.parts.keys():
-                    raise MalformedPacketError("it answered other stages than it was asked for")
-            except MalformedPacketError as malformed:
-                error = malformed
-            else:
-                self.told[reply.client].update(sent.results)
-                return answers
-        if self.may_lose:
-            steps = ", ".join(dict.fromkeys(repr(self.run.stages[j].name) for j in sent.parts))
-            raise _Lost(reply.client, f"failed: {type(error).__name__} in step {steps}: {error}")
-        return dict.fromkeys(sent.parts, error)
+    def _bundles(self, asking: Mapping[int, Mapping[str, Packet]]) -> dict[str, Bundle]:
+        """Join each client's packets, with the results that it lacks for them."""
+        run = self.run
+        results: dict[int, Any] = {}
+        made: dict[tuple, Bundle] = {}  # those who are told the same share a bundle
+        bundles = {}
+        for name, told in self.told.items():
+            if parts := {index: each[name] for index, each in asking.items() if name in each}:
+                if (key := (told, *parts, *map(id, parts.values()))) not in made:
+                    new = {j for index in parts for j in run.needs(index)} - told
+                    results |= {j: run.fitted[j]._export() for j in new - results.keys()}
+                    made[key] = Bundle(parts, {j: results[j] for j in sorted(new)}, self.attempt)
+                bundles[name] = made[key]
+        return bundles
+
+    def _answers(self, reply: Reply, sent: Bundle) -> Mapping[int, Packet] | Exception:
+        if isinstance(reply.answer, Exception):
+            return reply.answer
+        try:
+            answers = Bundle.of(reply.answer, len(self.run.stages)).parts
+        except MalformedPacketError as malformed:
+            return malformed
+        if answers.keys() != sent.parts.keys():
+            return MalformedPacketError("it answered other stages than it was asked for")
+        if sent.results:
+            self.told[reply.client] = self.told[reply.client].union(sent.results)
+        return answers

@@ -39,6 +39,10 @@ class Fold:
             return _size(self, name, n_rows)
         return n_rows * ((name == self.client) == self.held_out)
 
+    def takes(self, name: str) -> bool:
+        """Tell whether the client `name` has a part in this fold, if it has rows enough."""
+        return bool(self.count) or (name == self.client) == self.held_out
+
     @property
     def training(self) -> "Fold":
         """The rows that are not set aside."""

@@ -56,8 +56,6 @@ class Host:
 
     def handle(self, packet: Packet) -> Packet:
         """Answer one packet from the coordinator."""
-        if self.run.single:
-            return self._answer(0, packet)
         if packet.header.get("step") == "hello":
             return Packet({"n_rows": self.n_rows})
         bundle = self._bundle(packet)
@@ -69,13 +67,13 @@ class Host:
         self._rows = {key: X for key, X in self._rows.items() if key[1].training in folds}
         self._participants = {i: p for i, p in self._participants.items() if i in bundle.parts}
         answers = {index: self._answer(index, part) for index, part in bundle.parts.items()}
-        return Bundle(answers).packed()
+        return Bundle(answers)
 
     def tasks(self, packet: Packet) -> list[tuple[Participant, Packet]]:
         """Pair the participants of the stages under way with their parts of `packet`."""
         if not self._participants:
             return []
-        parts = {0: packet} if self.run.single else self._bundle(packet).parts
+        parts = self._bundle(packet).parts
         return [(each, parts[i]) for i, each in self._participants.items() if i in parts]
 
     def delay(self, packet: Packet) -> float:
@@ -129,8 +127,7 @@ class Host:
         )
 
     def _bundle(self, packet: Packet) -> Bundle:
-        n_stages = len(self.run.stages)
-        return packet.once((Bundle, n_stages), lambda: Bundle.unpack(packet, n_stages))
+        return Bundle.of(packet, len(self.run.stages))
 
     def _enter(self, attempt: int) -> None:
         """Forget all stages if the coordinator starts again, as it does after losing a client."""
@@ -203,7 +200,7 @@ class Host:
 
     def _charge(self, index: int) -> None:
         """Count a stage's whole budget from its first message, and keep within the run's cost."""
-        if self.run.single or not self.run.private:
+        if not self.run.private:
             return
         if index in (begun := self.state.setdefault("run", {}).get("begun", np.zeros(0))):
             return

@@ -3,20 +3,18 @@
 import time
 import warnings
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
 import numpy as np
-from tqdm.auto import tqdm
 
 from skfedfs.federation.engine._aggregation import Aggregator
 from skfedfs.federation.engine._channel import Channel, ClientError, QuorumError
 from skfedfs.federation.engine._halves import Arrays, Method, ServerHalf
 from skfedfs.federation.engine._packet import MalformedPacketError, Packet
 from skfedfs.federation.engine._random import stream
-from skfedfs.federation.engine._runtime import Runtime
 from skfedfs.federation.parts._federation import Federation
 from skfedfs.federation.parts._selection import AdaptiveSelection, ClientRecord
 from skfedfs.federation.privacy._differential import PrivacySpent
@@ -31,8 +29,6 @@ class Outcome:
     server: ServerHalf | None
     history: list[dict[str, Any]]
     privacy_spent: PrivacySpent | None
-    #: Each client's row count, by name.
-    sizes: dict[str, int]
     #: The clients that a total lacks because they failed, the earliest first, and how they did.
     failures: dict[str, str]
     #: The rounds of the run that came before the first.
@@ -40,20 +36,22 @@ class Outcome:
 
 
 def run_rounds(
-    method: Method, federation: Federation, runtime: Runtime, seed: int, progress: str | None = None
+    method: Method,
+    federation: Federation,
+    channel: Channel,
+    standings: dict[str, ClientRecord],
+    seed: int,
+    after_round: Callable[[int], None],
 ) -> Outcome:
-    """Run `method` to its end. `progress` is the title of a progress bar, if one is wanted."""
-    federation._refuse_conflicts(method, len(runtime.clients))
-    loop = _Loop(method, federation, runtime, seed)
-    with tqdm(total=method.max_rounds, desc=progress, unit="round", disable=not progress) as bar:
-        for number in count(1):
-            request = loop.server.request()
-            if request is None or not loop.play(number, request):
-                break
-            bar.update()
-        bar.total = bar.n
-    sizes = {name: standing.n_rows for name, standing in loop.standings.items()}
-    return Outcome(loop.server, loop.history, loop.privacy_spent(), sizes, loop.failures)
+    """Run `method` to its end, with the clients in `standings`."""
+    federation._refuse_conflicts(method, len(channel.clients))
+    loop = _Loop(method, federation, channel, standings, seed)
+    for number in count(1):
+        request = loop.server.request()
+        if request is None or not loop.play(number, request):
+            break
+        after_round(number)
+    return Outcome(loop.server, loop.history, loop.privacy_spent(), loop.failures)
 
 
 def greet(channel: Channel, ids: Mapping[str, Any]) -> dict[str, int]:
@@ -81,22 +79,24 @@ def _reasons(channel: Channel, ids: Mapping[str, Any]) -> str:
 
 
 class _Loop:
-    def __init__(self, method: Method, federation: Federation, runtime: Runtime, seed: int) -> None:
+    def __init__(
+        self,
+        method: Method,
+        federation: Federation,
+        channel: Channel,
+        standings: dict[str, ClientRecord],
+        seed: int,
+    ) -> None:
         self.method = method
         self.federation = federation
         self.seed = seed
-        self.ids = runtime.clients
+        self.ids = channel.clients
         self.history: list[dict[str, Any]] = []
         self.failures: dict[str, str] = {}
         self.spent: dict[str, float] = defaultdict(float)
         self.clock = time.perf_counter()
-        self.channel = Channel(
-            runtime,
-            skip=federation.on_client_error == "skip",
-            screened=bool(federation._defences),
-            timeout=federation.timeout,
-        )
-        self.standings = self._greet()
+        self.channel = channel
+        self.standings = standings
         #: The clients that are asked no more, and why.
         self.gone = dict(self.channel.ledger.left_out)
         self.aggregator = Aggregator(federation, self.channel, self.standings, method.exact)
@@ -145,11 +145,6 @@ class _Loop:
             return None
         share = max(self.spent.values())
         return self.federation.privacy._spent(share, self.aggregator.contributors or 1)
-
-    def _greet(self) -> dict[str, ClientRecord]:
-        sizes = greet(self.channel, self.ids)
-        latency, self.channel.ledger.seconds = self.channel.ledger.seconds, {}
-        return {name: ClientRecord(n_rows, latency[name]) for name, n_rows in sizes.items()}
 
     def _start_server(self) -> ServerHalf:
         sizes = [s.n_rows for name, s in self.standings.items() if name not in self.gone]

@@ -59,11 +59,6 @@ class Run(ABC):
         return replace(self, fitted={}, outcomes={}, _methods={})
 
     @property
-    def single(self) -> bool:
-        """Whether the run is one stage, whose packets then travel as they are."""
-        return len(self.stages) == 1
-
-    @property
     def federations(self) -> list[Federation]:
         """The federation of each stage that sends."""
         return [self.federation(i) for i, stage in enumerate(self.stages) if stage.sends]
@@ -149,8 +144,9 @@ class Run(ABC):
 
     def seed_of(self, index: int) -> int:
         """Return the seed of a stage: its own, or else that of the run."""
-        own = self.stages[index].estimator.random_state
-        return self.seed if own is None or self.single else draw_seed(own)
+        step = self.stages[index].estimator
+        shared = step.random_state is None or step is self.estimator
+        return self.seed if shared else draw_seed(step.random_state)
 
     def before(self, index: int) -> Iterator[int]:
         """Yield every stage that this one builds on, the earliest first."""
@@ -199,7 +195,8 @@ class Run(ABC):
         step, setting = self._blank(index)
         step._adopt(outcome.server, setting)
         keep_record(step, clients, outcome.history, outcome.privacy_spent)
-        self.fitted[index], self.outcomes[index] = step, outcome
+        self.fitted[index] = step
+        self.outcomes[index] = replace(outcome, server=None)  # frees its totals
 
     def accept(self, index: int, result: Arrays) -> None:
         """At a client, check the result of a stage, and take it."""
@@ -240,7 +237,18 @@ class Run(ABC):
         """Raise if a stage's method does not go with its federation, or with so few clients."""
         for index, stage in enumerate(self.stages):
             if stage.sends:
-                self.federation(index)._refuse_conflicts(self.sketch(index), n_clients)
+                try:
+                    self.federation(index)._refuse_conflicts(self.sketch(index), n_clients)
+                except ValueError as error:
+                    self.locate(index, error, fold=False)
+                    raise
+
+    def locate(self, index: int, error: Exception, fold: bool = True) -> None:
+        """Begin the message of an error with its step, unless that is the whole estimator."""
+        stage = self.stages[index]
+        if stage.estimator is not self.estimator:
+            part = " of a fold" * (fold and stage.fold != Fold())
+            error.args = (f"In step {stage.name!r}{part}: {error}",)
 
     def sketch(self, index: int) -> Method:
         """Return a stage's method in general, before the results that it builds on are known."""

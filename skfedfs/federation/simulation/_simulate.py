@@ -40,7 +40,7 @@ def simulate(estimator: Any, data: Data, *, seed: int, n_jobs: int | None = None
     )
     run = build_run(estimator, start, [str(client) for client in clients], seed, data.target)
     run.refuse_conflicts(len(clients))
-    if not run.single and not run.takes_gaps and has_nan(X):
+    if not run.takes_gaps and has_nan(X):
         raise ValueError("X contains NaN. Start the pipeline with FederatedImputer.")
     n_workers = min(effective_n_jobs(n_jobs), len(clients))
     _require_memory(run, X, Y, [len(rows) for rows in clients.values()], n_workers)
@@ -52,7 +52,7 @@ def simulate(estimator: Any, data: Data, *, seed: int, n_jobs: int | None = None
     together = 8 * n_folds * (3 * n_stored(X) + uploads) < _SIDE_BY_SIDE
     with runtime_for(hosts, n_workers) as runtime:
         result = conduct(run, runtime, together=together)
-    if not run.single and not (run.private or run.encrypted):
+    if not (run.private or run.encrypted):
         for client in {each for record in result.history_ for each in record["clients"]}:
             run.at_client(result, hosts[client])
     return result
@@ -107,8 +107,9 @@ class _FaultyHost(Host):
         self._fault, self._true_rows, self._stage = fault, data, 0
 
     def handle(self, packet: Packet) -> Packet:
-        if not self.run.single and packet.header["step"] == "hello":
+        if packet.header["step"] == "hello":
             self._fault.before_step("hello", 0)
+            return Packet({"n_rows": self._fault.alter_row_count(self.n_rows)})
         return super().handle(packet)
 
     def delay(self, packet: Packet) -> float:
