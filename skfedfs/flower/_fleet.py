@@ -72,7 +72,14 @@ class Fleet:
             interceptors=[NodeAuthHttpInterceptor(self._key, self._key.public_key())],
             verify=trust,
         )
-        self._client = self._connect(timeout=_STALL_SECONDS, retry_invoker=self._retry)
+        try:
+            self._client = self._connect(timeout=_STALL_SECONDS, retry_invoker=self._retry)
+        except (httpx.InvalidURL, ValueError):  # their text may quote the password
+            raise ValueError(
+                "A proxy setting of the environment cannot be read. HTTPS_PROXY has the form "
+                "http://USER:PASSWORD@HOST:PORT, with a percent-encoded password, and NO_PROXY "
+                "lists hosts with commas."
+            ) from None
         self._node = Node()
         self._last_seen: dict[str, float] = {}
 

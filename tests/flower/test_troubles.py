@@ -45,6 +45,14 @@ def test_a_proxy_that_refuses_ends_the_site_at_once(one, monkeypatch, status, re
     assert len(proxy.times) == 1
 
 
+@pytest.mark.parametrize("proxy", [f"http://user:secret/1@{HOST}:1", f"htp://secret@{HOST}:1"])
+def test_a_proxy_that_is_spelt_wrong_is_named_without_its_password(one, monkeypatch, proxy):
+    monkeypatch.setenv("HTTPS_PROXY", proxy)
+    with pytest.raises(ValueError, match="HTTPS_PROXY has the form") as caught:
+        start(one, f"{HOST}:{free_port()}").result(30)
+    assert "secret" not in str(caught.value)
+
+
 @pytest.mark.parametrize("who", ["proxy", "server"])
 def test_what_may_pass_is_tried_again_and_named_once(one, monkeypatch, who):
     passing = [408, 429, 500, 502, 503, 504]
