@@ -107,7 +107,7 @@ def test_chi2_passes_over_a_label_without_a_training_row():
 
 def test_greek_letters_are_spelt_for_pdflatex():
     latex = compare({"λ = 1, Δω": Covariance()}, DATA, 1, 3).to_latex()
-    assert r"$\lambda$ = 1, $\Delta$$\omega$ &" in latex
+    assert r"\ensuremath{\lambda} = 1, \ensuremath{\Delta}\ensuremath{\omega} &" in latex
 
 
 def test_seeds_that_repeat_the_same_rows_add_no_evidence():
