@@ -1,7 +1,7 @@
 """Results as versioned JSON, which loads as a fitted estimator."""
 
 from skfedfs.io._apply import predict_file, transform_file
-from skfedfs.io._names import fit_own_model as fit_own_model
+from skfedfs.io._names import make_own as make_own
 from skfedfs.io._names import steps_in as steps_in
 from skfedfs.io._pipeline import save_pipeline
 from skfedfs.io._results import from_document as from_document

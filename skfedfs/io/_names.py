@@ -7,6 +7,8 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.pipeline import Pipeline
 
+from skfedfs._data import Data
+from skfedfs._rows import as_float64
 from skfedfs._targets import TargetFormat
 from skfedfs._utils import Matrix
 from skfedfs.federation import Step, name_result, steps_of
@@ -77,3 +79,11 @@ def fit_own_model(result: Any, X: Matrix, Y: Matrix) -> None:
             classes = steps_in(result)[0].setting_.multiclass
             y = result.label_names_[np.asarray(Y.argmax(axis=1)).ravel()] if classes else Y
             model.fit(through_steps(result, X), y)
+
+
+def make_own(result: Any, client: str, data: Data) -> None:
+    """Make a result this site's own copy: add to its model what only the site's rows give."""
+    fit_own_model(result, data.X, data.Y)
+    for model in steps_in(result)[-1:]:
+        if isinstance(model, Step) and model.has_own_part:
+            model.complete(client, through_steps(result, as_float64(data.X)), data.Y, data.weights)

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from skfedfs._config import from_config, to_config
 from skfedfs._targets import TargetFormat, label_numbers
 from skfedfs._version import __version__
-from skfedfs.federation import Setting, Step, restore, steps_of
+from skfedfs.federation import Setting, Step, check_arrays, restore, steps_of
 from skfedfs.io import _search
 from skfedfs.io._names import find_by_name, name_fitted, pipeline_of
 from skfedfs.io._record import (
@@ -115,7 +115,9 @@ def to_document(estimator: Any) -> dict[str, Any]:
 
 
 def _describe(step: Any) -> dict[str, Any]:
-    return {
+    parts = {client: part.tolist() for client, part in step.own_parts.items()}
+    own = {"own": {"home": step.home, "parts": parts}} if parts else {}
+    return own | {
         "setting": {name: getattr(step.setting_, name) for name in _FACTS},
         "record": record_of(step),
         "result": {
@@ -179,7 +181,17 @@ def _restore_steps(estimator: Any, document: dict[str, Any]) -> None:
         step._validate_params()
         restore(step, arrays, setting)
         restore_record(step, saved["record"])
+        if "own" in saved:
+            _restore_own(step, saved["own"], setting.n_labels)
         output = step.output_setting(setting)
         names, width = output.feature_names, output.n_features
     if is_classifier(steps[-1]) and len(document["classes"]) != setting.n_labels:
         raise ValueError("its classes do not fit its model")
+
+
+def _restore_own(step: Step, own: dict[str, Any], n_labels: int) -> None:
+    parts = {client: np.array(part, dtype=np.float64) for client, part in own["parts"].items()}
+    check_arrays(parts, dict.fromkeys(parts, (n_labels,)))
+    if not step.has_own_part or own["home"] not in (None, *parts):
+        raise ValueError("its sites' own parts do not fit its model")
+    step.own_parts, step.home = parts, own["home"]

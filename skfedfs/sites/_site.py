@@ -26,7 +26,7 @@ from skfedfs.federation import (
     read_names,
     single_threaded,
 )
-from skfedfs.io import fit_own_model, from_document
+from skfedfs.io import from_document, make_own
 from skfedfs.sites._columns import are_names, describe
 from skfedfs.sites._job import agreed_run, outline
 from skfedfs.sites._keys import FilePath, located, read_private_key
@@ -255,7 +255,7 @@ class Site:
         try:
             if counted:
                 host.run.at_client(result, host)
-            fit_own_model(result, host.X, host.Y)
+            make_own(result, host.name, host.data)
         except Exception as error:  # it reads the rows, so the coordinator must not see it fail
             self.log(f"The result lacks this site's own part: {type(error).__name__}: {error}")
         self._on_result(result)

@@ -1,5 +1,6 @@
 """A client's side of a run: its rows as each stage sees them, and a participant for each."""
 
+import copy
 import hashlib
 from collections.abc import Callable
 
@@ -15,6 +16,7 @@ from skfedfs.federation.engine._halves import Arrays
 from skfedfs.federation.engine._packet import MalformedPacketError, Packet, digest_of
 from skfedfs.federation.engine._participant import Participant
 from skfedfs.federation.engine._run import Run
+from skfedfs.federation.engine._step import Step
 from skfedfs.federation.privacy._value_limit import within_reach
 
 
@@ -107,6 +109,14 @@ class Host:
         weights = self.data.weights
         return None if weights is None else weights[fold.rows(self.name, len(weights))]
 
+    def own_step(self, index: int) -> Step:
+        """Return the fitted step of a stage, with this client's own part if it trained it."""
+        step, fold = self.run.step(index), self.run.stages[index].fold
+        if step.has_own_part and self.labels(fold).shape[0]:
+            step = copy.copy(step)
+            step.complete(self.name, *self.inputs(index), self.weights(fold))
+        return step
+
     def context(self, index: int) -> str:
         """Digest a stage's number and the results before it, on which peers must agree."""
         results = [digest_of(self.state[f"result {j}"]) for j in self.run.needs(index)]
@@ -119,7 +129,7 @@ class Host:
         stage = self.run.stages[after]
         X = as_float64(self.features(stage.after, fold))
         if not stage.local:
-            apply = self.run.step(after)._apply
+            apply = self.own_step(after)._apply
             return within_reach(apply(within_reach(X))) if self.run.private else apply(X)
         chances = clone(stage.estimator).fit(*self.inputs(after)).predict_proba(X)
         return (

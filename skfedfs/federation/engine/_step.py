@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
+from types import MappingProxyType
 from typing import Any, Literal, Self
 
 from skfedfs._utils import Array, Matrix
@@ -60,6 +61,12 @@ class Step(ABC):
         Whether its output is free of NaN, though its input is not.
     nests : bool, default=False
         Whether `narrowed` gives what a new fit would, so that a search can share one fit.
+    has_own_part : bool, default=False
+        Whether each client completes the fitted step from its own rows, in `_own_part`.
+    own_parts : mapping of str to ndarray
+        Those parts, by the client's name. They are never sent, so a coordinator's copy has none.
+    home : str or None
+        The client whose copy this is, and whose part therefore applies to every row.
     setting_ : Setting
         The public facts of the fit.
     """
@@ -71,6 +78,9 @@ class Step(ABC):
     takes_weights = False
     fills_missing = False
     nests = False
+    has_own_part = False
+    own_parts: Mapping[str, Array] = MappingProxyType({})
+    home: str | None = None
 
     federation: Any
     random_state: Any
@@ -108,6 +118,10 @@ class Step(ABC):
         """
         raise NotImplementedError
 
+    def complete(self, client: str, X: Matrix, Y: Matrix, weights: Array | None = None) -> None:
+        """Make a step that `has_own_part` this client's copy, from that client's training rows."""
+        self.own_parts, self.home = {client: self._own_part(X, Y, weights)}, client
+
     @abstractmethod
     def _make_method(self, setting: Setting) -> Method:
         """Build the method from the parameters and `setting` alone, changing nothing."""
@@ -128,9 +142,14 @@ class Step(ABC):
     def _apply(self, X: Matrix) -> Matrix:
         """Return checked float64 rows as transformed or, by a model, their probabilities."""
 
+    def _own_part(self, X: Matrix, Y: Matrix, weights: Array | None) -> Array:
+        """Return what a client with these training rows adds: one number for each label."""
+        raise NotImplementedError
+
     def _begin(self, setting: Setting) -> None:
         """Set what follows from the facts alone, before `_adopt` or `_import`."""
         self.n_features_in_, self.setting_ = setting.n_features, setting
+        self.own_parts, self.home = {}, None
 
 
 def restore(step: Step, arrays: Arrays, setting: Setting) -> None:

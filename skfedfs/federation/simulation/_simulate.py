@@ -1,6 +1,6 @@
 """A run whose clients all live in this process."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -13,6 +13,7 @@ from skfedfs._rows import as_float64, has_nan, n_stored
 from skfedfs._utils import Matrix, stored_share
 from skfedfs.federation.engine._builder import build_run
 from skfedfs.federation.engine._conductor import conduct
+from skfedfs.federation.engine._folds import Fold
 from skfedfs.federation.engine._halves import LOSS, Arrays, Setting
 from skfedfs.federation.engine._host import Host
 from skfedfs.federation.engine._packet import Packet
@@ -52,10 +53,22 @@ def simulate(estimator: Any, data: Data, *, seed: int, n_jobs: int | None = None
     together = 8 * n_folds * (3 * n_stored(X) + uploads) < _SIDE_BY_SIDE
     with runtime_for(hosts, n_workers) as runtime:
         result = conduct(run, runtime, together=together)
+    _add_own_parts(run, hosts.values())
     if not (run.private or run.encrypted):
         for client in {each for record in result.history_ for each in record["clients"]}:
             run.at_client(result, hosts[client])
     return result
+
+
+def _add_own_parts(run: Run, hosts: Iterable[Host]) -> None:
+    """Give the steps that were fitted on all rows the own part of every client that took part."""
+    whole = [index for index in run.fitted if run.stages[index].fold == Fold()]
+    if indices := [index for index in whole if run.fitted[index].has_own_part]:
+        for host in hosts:
+            if host.name not in run.gone:
+                here = Host(host.name, host.data, run)  # the first may have worked in a process
+                for index in indices:
+                    run.fitted[index].own_parts |= here.own_step(index).own_parts
 
 
 def _require_memory(run: Run, X: Matrix, Y: Matrix, sizes: list[int], n_workers: int) -> None:
