@@ -55,6 +55,7 @@ from skfedfs.federation.privacy._peer_keys import PeerKeys as PeerKeys
 from skfedfs.federation.privacy._secure_sum import SecureSum
 from skfedfs.federation.privacy._value_limit import within_reach as within_reach
 from skfedfs.federation.simulation._simulate import simulate as simulate
+from skfedfs.federation.simulation._stacks import stacked as stacked
 from skfedfs.federation.simulation._threads import single_threaded as single_threaded
 
 __all__ = [

@@ -1,7 +1,7 @@
 """The AFC classifier without privacy: local epochs of SGD, and the average of the updates."""
 
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from itertools import pairwise
@@ -26,12 +26,15 @@ from skfedfs.federation import (
     ServerHalf,
     Total,
     check_arrays,
+    stacked,
 )
 
 #: Up to this many entries, dense batches are faster than slices of a sparse matrix.
 _DENSE_ENTRIES = 2**20
 #: Up to this many entries in a client's rows, layers and weights, a stack of clients is faster.
 _SMALL = 2**12
+#: The most clients in a stack.
+_STACK = 256
 #: The request that asks a client which labels it records.
 _WHICH_LABELS = {"which_labels": np.ones(1)}
 
@@ -108,6 +111,12 @@ class AveragingMethod(Method, ClientHalf):
         training, network, n_rows = self.training, self.training.network, X.shape[0]
         start = [request[name] for name in network.shapes]
         units = request["centre"], request["scale"]
+        epochs = np.arange(n_rows)[None].repeat(self.local_epochs, axis=0)
+        rng.permuted(epochs, axis=1, out=epochs)
+        width = training.n_features + training.row_width + self.local_epochs
+        if self._shapes == network.shapes and training.n_weights + n_rows * width <= _SMALL:
+            task, key = (X, Y, epochs, request), (n_rows, id(start[0]))
+            return stacked(self._train_small, task, key=key, share=1 / _STACK)
         if sparse.issparse(X) and prod(X.shape) <= _DENSE_ENTRIES:
             X = X.toarray()
         if sparse.issparse(Y) and prod(Y.shape) <= _DENSE_ENTRIES:
@@ -122,40 +131,29 @@ class AveragingMethod(Method, ClientHalf):
                 network.loss(start, Rows.standardised(x, *units), y) * x.shape[0] / n_rows
                 for x, y in blocks(X, Y, width=training.row_width)
             )
-        epochs = np.arange(n_rows)[None].repeat(self.local_epochs, axis=0)
-        batches = self._batches(rng.permuted(epochs, axis=1, out=epochs))
+        batches = self._batches(epochs)
         recorded = _recorded(Y) if self.by_label else None
         descend = partial(self._changes, start, rows, Y, batches, recorded)
         reach = len(batches) * training.learning_rate
         upload = self.algorithm.train(descend, reach, network.shapes, request, state)
         return upload | {LOSS: np.array(loss)}
 
-    def _update_alike(
-        self,
-        rows: list[tuple[Matrix, Matrix]],
-        request: Arrays,
-        rngs: Iterable[np.random.Generator],
-    ) -> list[Arrays]:
-        training, network, n_rows = self.training, self.training.network, rows[0][0].shape[0]
-        width = training.n_features + training.row_width + self.local_epochs
-        stateful = self.algorithm.extras(network.shapes)
-        if "coef0" not in request or stateful or training.n_weights + n_rows * width > _SMALL:
-            return []
-        X = np.concatenate([dense(x[:]) for x, _ in rows], dtype=np.float64)
-        Y = np.concatenate([dense(y) for _, y in rows], dtype=np.float64)
-        places = np.arange(len(X)).reshape(-1, n_rows)
-        epochs = places[:, None].repeat(self.local_epochs, axis=1)
-        for own, rng in zip(epochs, rngs, strict=True):
-            rng.permuted(own, axis=1, out=own)
-        batches = self._batches(epochs.swapaxes(0, 1))
-        start = [request[name][None].repeat(len(rows), axis=0) for name in network.shapes]
-        recorded = np.array([_recorded(y) for _, y in rows]) if self.by_label else None
+    def _train_small(self, tasks: list[tuple[Matrix, Matrix, Array, Arrays]]) -> list[Arrays]:
+        """Train a stack of clients that have one request and one count of rows, and no state."""
+        features, labels, orders, (request, *_) = zip(*tasks, strict=True)
+        network = self.training.network
+        X = np.concatenate([dense(x[:]) for x in features], dtype=np.float64)
+        Y = np.concatenate([dense(y) for y in labels], dtype=np.float64)
+        places = np.arange(len(X)).reshape(len(tasks), -1)
+        batches = self._batches(np.stack(orders, axis=1) + places[:, :1])
+        start = [request[name][None].repeat(len(tasks), axis=0) for name in network.shapes]
+        recorded = np.array([_recorded(y) for y in labels]) if self.by_label else None
         with _refusing_overflow(DIVERGED):
             scaled = Rows.standardised(X, request["centre"], request["scale"])
             losses = network.loss(start, scaled[places], Y[places])
             changes = self._changes(start, scaled, Y, batches, recorded)
         stacks = dict(zip(network.shapes, changes, strict=True)) | {LOSS: np.asarray(losses)}
-        return [{name: stack[i, ...] for name, stack in stacks.items()} for i in range(len(rows))]
+        return [{name: stack[i, ...] for name, stack in stacks.items()} for i in range(len(tasks))]
 
     def _changes(
         self,

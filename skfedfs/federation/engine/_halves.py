@@ -1,7 +1,6 @@
 """What a method must provide: a client half, a server half and a plan of their messages."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
@@ -253,15 +252,3 @@ class Method(ABC):
         `density` is the share of X that is stored, or None if X is dense.
         """
         return 0.0
-
-    def _update_alike(
-        self,
-        rows: list[tuple[Matrix, Matrix]],
-        request: Arrays,
-        rngs: Iterable[np.random.Generator],
-    ) -> list[Arrays]:
-        """Return just what the client half would for each of these X and Y of one shape, or none.
-
-        It is for a request that `update` answers without its state.
-        """
-        return []

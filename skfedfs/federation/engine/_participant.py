@@ -56,8 +56,6 @@ class Participant:
         self.state = {} if state is None else state
         self.run = self.state.setdefault("run", {}) if run is None else run
         self.exact, self.private = method.exact, federation.privacy is not None
-        #: An update that a simulation has already made of this client's rows, by its round.
-        self.ahead: dict[int, Arrays] = {}
         self._seed = seed
 
     @property
@@ -157,8 +155,6 @@ class Participant:
         return upload
 
     def _update(self, request: Arrays, number: int) -> Arrays:
-        if number in self.ahead:
-            return self.ahead.pop(number)
         half = self.method.client()
         if "method" not in self.state:
             self.state["method"] = half.prepare(self.X, self.Y, self.stream(0))

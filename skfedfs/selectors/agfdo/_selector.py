@@ -43,7 +43,7 @@ class FederatedAGFDOSelector(PublishedSelector):
     n_generations : int, default=100
         The generations T of each search, counting the first. 0 uploads the structure scores.
     sparsity : "auto" or float, default="auto"
-        γ. A number is used as it is, on X as it is; the paper has 100. "auto" does not depend
+        γ. A number is used as it is, on the scaled X; the paper has 100. "auto" does not depend
         on the units of X: each client scales its rows to a root-mean-square length of 1, and
         takes `sparsity_share` of the smallest γ that would make W zero.
     sparsity_share : float, default=0.05
@@ -57,6 +57,10 @@ class FederatedAGFDOSelector(PublishedSelector):
     max_rows : int or None, default=600
         A larger client keeps a random sample of this size; all its rows count for its weight.
         None keeps all, at a cost in time that grows with the cube of their number.
+    scale : {"auto", "standard", "range"} or None, default="auto"
+        Each client divides its columns by their standard deviation, or by their maximum less
+        their minimum. "auto" is "standard" for measurements, and leaves counts, TF-IDF weights
+        and other tables that are mostly zeros alone. Sparse input stays sparse.
     n_structure_iter : int, default=15
         The reweighted steps that give the structure scores.
     init : {"structure", "random"}, default="structure"
@@ -176,6 +180,7 @@ class FederatedAGFDOSelector(PublishedSelector):
         label_weight: float = 1.0,
         n_neighbors: int | None = None,
         max_rows: int | None = 600,
+        scale: str | None = "auto",
         n_structure_iter: int = 15,
         init: str = "structure",
         init_spread: float = 0.15,
@@ -211,6 +216,7 @@ class FederatedAGFDOSelector(PublishedSelector):
         self.label_weight = label_weight
         self.n_neighbors = n_neighbors
         self.max_rows = max_rows
+        self.scale = scale
         self.n_structure_iter = n_structure_iter
         self.init = init
         self.init_spread = init_spread

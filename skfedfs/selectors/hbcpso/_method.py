@@ -5,16 +5,20 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from skfedfs._rows import take
+from skfedfs._rows import n_stored, take
 from skfedfs._utils import Array, Matrix
-from skfedfs.federation import Arrays, ServerHalf
+from skfedfs.federation import Arrays, ServerHalf, stacked
 from skfedfs.selectors.hbcpso._swarm import BreedingSwarm
-from skfedfs.selectors.manifold._centered import Centered, center_varying_columns
-from skfedfs.selectors.manifold._fitness import GateFitness
+from skfedfs.selectors.manifold._centered import SMALL, Centered, pack, unpack
+from skfedfs.selectors.manifold._fitness import GateFitness, gate_fitness
 from skfedfs.selectors.manifold._label_graphs import LabelGraph, heat_label_graph
 from skfedfs.selectors.manifold._method import ScoreMethod, ScoreServer, relative, tie_breaks
 from skfedfs.selectors.manifold._objective import Descent, ManifoldObjective, row_norms
 from skfedfs.selectors.manifold._row_graphs import heat_laplacian
+from skfedfs.selectors.manifold._search import STACK_ENTRIES, draw_places, windows
+
+#: The most entries that the clients which wait for a stack may hold between them.
+_WAITING_ENTRIES = 2**23
 
 
 @dataclass
@@ -60,9 +64,6 @@ class HBCPSO(ScoreMethod):
         objective = self.objective(X, Y)[1]
         return row_norms(self._inner_layer(objective, *self._start(objective, rng)).W)
 
-    def _center(self, X: Matrix) -> tuple[Array, Centered]:
-        return center_varying_columns(X, scale=self.scale, unit_rows=self.sparsity == "auto")
-
     def _start(self, objective: ManifoldObjective, rng: np.random.Generator) -> tuple[Array, Array]:
         """Return the best F for a small random W, and that W's row norms."""
         shape = objective.Z.shape[1], objective.Y.shape[1]
@@ -72,16 +73,16 @@ class HBCPSO(ScoreMethod):
     def _prepare(self, X: Matrix, Y: Array, rng: np.random.Generator) -> Arrays:
         columns, objective = self.objective(X, Y)
         F, norms = self._start(objective, rng)
-        graph, labels = sparse.csr_array(objective.graph.laplacian), objective.labels
+        Z, labels = objective.Z, objective.labels
         if objective.ridge.is_direct:
             # Exact steps do not depend on the labels' coordinates. In those of the graph, no
             # round has to multiply by a matrix of labels × labels.
             F, Y, labels = labels.turn(F), labels.turn(Y), LabelGraph.diagonal(labels.values)
         return {
             "columns": columns,
-            "data": graph.data,
-            "indices": graph.indices,
-            "indptr": graph.indptr,
+            **pack("graph", objective.graph.laplacian),
+            # For many rows, centring again is quick, and spares the state a second copy of them.
+            **(pack("centred", Z.values) if n_stored(Z.values) <= SMALL else {}),
             **labels._asdict(),
             "targets": Y,
             "penalty": np.array(objective.penalty),
@@ -92,16 +93,11 @@ class HBCPSO(ScoreMethod):
     def _update(
         self, X: Matrix, state: Arrays, guide: Array | None, rng: np.random.Generator
     ) -> tuple[Array, float]:
-        # Centring again is quick, and spares the state a second copy of the rows.
-        rows = state["rows"]
-        graph = sparse.csr_array(
-            (state["data"], state["indices"], state["indptr"]), shape=(len(rows), len(rows))
-        )
+        kept = unpack("centred", state)
+        Z = self._center(take(X, state["rows"]))[1] if kept is None else Centered(kept)
         labels = LabelGraph(*(state[name] for name in LabelGraph._fields))
-        objective = ManifoldObjective(
-            self._center(take(X, rows))[1], state["targets"], graph, labels
-        )
-        objective.penalty = float(state["penalty"])
+        objective = ManifoldObjective(Z, state["targets"], unpack("graph", state), labels)
+        objective.penalty, objective.ridge.gram = float(state["penalty"]), state.get("gram")
 
         norms = state["norms"]
         if guide is not None:
@@ -116,6 +112,8 @@ class HBCPSO(ScoreMethod):
             else:
                 values = [objective.value(F, W)]
 
+        if objective.ridge.gram is not None:
+            state["gram"] = objective.ridge.gram
         state["embedding"], state["norms"] = F, row_norms(W)
         scores = relative(state["norms"]) + tie_breaks(state["norms"])
         return scores / np.linalg.norm(scores), values[-1]
@@ -133,11 +131,23 @@ class HBCPSO(ScoreMethod):
         # Rounded, so that rows which are equal but for rounding are taken in column order.
         order = np.argsort(-relative(row_norms(W)).astype(np.float32), kind="stable")
         rows = np.sort(order[: self.n_gates])
-        population = rng.uniform(0, self.max_gate, (self.population_size, len(rows)))
-        population[0] = 1
-        fitness = GateFitness(objective, F, W, rows)
-        W[rows] *= self.swarm.minimize(fitness, population, (0, self.max_gate), rng).best[:, None]
+        task = GateFitness.build(objective, F, W, rows), draw_places(rng, 1 + self.swarm.n_draws)
+        held = 4 * (W.size + F.size + n_stored(objective.Z.values))
+        share = max(self.population_size * len(rows) / STACK_ENTRIES, held / _WAITING_ENTRIES)
+        W[rows] *= stacked(self._search_all, task, key=len(rows), share=share)[:, None]
         return W
+
+    def _search_all(self, tasks: list[tuple[GateFitness, Array]]) -> list[Array]:
+        """Return each client's best gates. A particle holds them less 1, and one starts at 0."""
+        clients, places = [task[0] for task in tasks], np.array([task[1] for task in tasks])
+        size, length = self.population_size, len(clients[0].linear)
+        moves = windows("uniform", size * length)[places[:, 0]].reshape(-1, size, length)
+        moves = moves * self.max_gate - 1
+        moves[:, 0] = 0
+        bounds = -1, self.max_gate - 1
+        return list(
+            1 + self.swarm.minimize(gate_fitness(clients), moves, bounds, places[:, 1:]).best
+        )
 
     def _entries(self, n_rows: int, n_columns: float, stored: float) -> tuple[float, float]:
         links = 4 * n_rows * min(self.n_neighbors, n_rows)
@@ -145,4 +155,5 @@ class HBCPSO(ScoreMethod):
         swarm = gates * (3 * gates + 8 * self.population_size)
         distinct = min(self.n_labels, 2 ** min(n_rows, 30))  # labels that can differ
         state = links + self.n_labels * (2 * n_rows + distinct) + 2 * n_columns
+        state += stored * (stored <= SMALL) + n_columns**2 * (n_columns <= min(2.5 * n_rows, 1500))
         return state, 3 * links + swarm + 4 * min(n_rows**2, 2**20) + 8 * distinct**2

@@ -3,7 +3,7 @@
 from numbers import Integral, Real
 from typing import Any
 
-from skfedfs._validation import COUNT, NON_NEGATIVE, POSITIVE, SHARE, Interval, StrOptions
+from skfedfs._validation import COUNT, NON_NEGATIVE, POSITIVE, SHARE, Interval
 from skfedfs.federation import Federation
 from skfedfs.selectors.hbcpso._method import HBCPSO
 from skfedfs.selectors.hbcpso._swarm import BreedingSwarm
@@ -43,7 +43,7 @@ class FederatedHBCPSOSelector(PublishedSelector):
     population_size : int, default=30
         The number of particles, at least one for each of the three lines.
     sparsity : "auto" or float, default="auto"
-        λ. A number is used as it is, on X as it is; the paper has 0.1. "auto" does not depend
+        λ. A number is used as it is, on the scaled X; the paper has 0.1. "auto" does not depend
         on the units of X: each client scales its rows to a root-mean-square length of 1, and
         takes `sparsity_share` of the smallest λ that would make W zero.
     sparsity_share : float, default=0.03
@@ -57,9 +57,10 @@ class FederatedHBCPSOSelector(PublishedSelector):
     max_rows : int or None, default=10_000
         A larger client keeps a random sample of this size; all its rows count for its weight.
         None keeps all; finding neighbours takes time that grows with the square of their number.
-    scale : {"standard", "range"} or None, default=None
+    scale : {"auto", "standard", "range"} or None, default="auto"
         Each client divides its columns by their standard deviation, or by their maximum less
-        their minimum. Use it when columns have different units. Sparse input stays sparse.
+        their minimum. "auto" is "standard" for measurements, and leaves counts, TF-IDF weights
+        and other tables that are mostly zeros alone. Sparse input stays sparse.
     n_inner_iter : int, default=2
         The most alternations of the inner layer before the swarm, in each round; one more
         follows it. With 0 the swarm acts on one-feature least-squares coefficients instead.
@@ -144,7 +145,6 @@ class FederatedHBCPSOSelector(PublishedSelector):
         "population_size": [Interval(Integral, 3, None, closed="left")],
         "graph_weight": [NON_NEGATIVE],
         "n_neighbors": [COUNT],
-        "scale": [StrOptions({"standard", "range"}), None],
         "n_inner_iter": [COUNT_OR_ZERO],
         "inner_tol": [NON_NEGATIVE],
         "init_range": [POSITIVE],
@@ -176,7 +176,7 @@ class FederatedHBCPSOSelector(PublishedSelector):
         label_weight: float = 0.5,
         n_neighbors: int = 5,
         max_rows: int | None = 10_000,
-        scale: str | None = None,
+        scale: str | None = "auto",
         n_inner_iter: int = 2,
         inner_tol: float = 1e-5,
         init_range: float = 0.01,

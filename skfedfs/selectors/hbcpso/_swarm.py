@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from skfedfs._utils import Array
-from skfedfs.selectors.manifold._search_result import Fitness, SearchResult
+from skfedfs.selectors.manifold._search import Fitness, SearchResult, first_rows, windows
 
 
 @dataclass(frozen=True)
@@ -37,81 +37,108 @@ class BreedingSwarm:
     breeding_interval: int | None = 10
     stall_limit: int = 30
 
+    @property
+    def n_draws(self) -> int:
+        """How many places a client needs: in each iteration, two to fly and two to breed."""
+        return 4 * self.n_iter
+
     def minimize(
-        self,
-        fitness: Fitness,
-        population: Array,
-        bounds: tuple[float, float],
-        rng: np.random.Generator,
+        self, fitness: Fitness, population: Array, bounds: tuple[float, float], places: Array
     ) -> SearchResult:
-        """Search from `population`, of three particles or more, with each entry within `bounds`."""
+        """Search from each client's three particles or more, with every entry within `bounds`."""
         swarm = _Particles(fitness, population, bounds)
-        history = [float(swarm.values[0])]
-        inertias = np.linspace(self.initial_inertia, self.final_inertia, self.n_iter)
-        for iteration, inertia in enumerate(inertias.tolist(), start=1):
+        inertias = np.linspace(self.initial_inertia, self.final_inertia, self.n_iter).tolist()
+        for iteration, draws in enumerate(places.T.reshape(self.n_iter, 4, -1), start=1):
             if self.max_speed:
-                self._fly(swarm, inertia, rng)
-                swarm.remember(swarm.positions, 0, iteration)
+                self._fly(swarm, inertias[iteration - 1], swarm.uniform(draws[:2]))
+                swarm.remember(swarm.positions, iteration)
             if self.breeding_interval and iteration % self.breeding_interval == 0:
                 swarm.rank()
-                self._breed(swarm, iteration, rng)
-            history.append(float(swarm.values.min()))
-        return SearchResult(swarm.bests[swarm.values.argmin()], history)
+                self._breed(swarm, iteration, swarm.uniform(draws[2:]))
+        swarm.rank()
+        return SearchResult(swarm.bests[:, 0].astype(np.float64), swarm.values[:, 0])
 
-    def _fly(self, swarm: "_Particles", inertia: float, rng: np.random.Generator) -> None:
-        leaders = [line[swarm.values[line].argmin()] for line in swarm.lines]
-        pulls = swarm.bests[[np.arange(len(swarm.bests)), np.take(leaders, swarm.line_numbers)], :]
+    def _fly(self, swarm: "_Particles", inertia: float, uniform: Array) -> None:
+        velocities, pulls = swarm.velocities, swarm.bests_and_leaders()
         pulls -= swarm.positions
-        pulls *= rng.random(pulls.shape)
-        velocities = swarm.velocities
+        pulls *= uniform
+        pulls *= np.float32([[[[self.personal_acceleration]]], [[[self.line_acceleration]]]])
         velocities *= inertia
-        velocities += self.personal_acceleration * pulls[0]
-        velocities += self.line_acceleration * pulls[1]
-        velocities.clip(-self.max_speed, self.max_speed, out=velocities)
+        velocities += pulls[0]
+        velocities += pulls[1]
+        velocities.clip(-float(self.max_speed), float(self.max_speed), out=velocities)
         swarm.positions += velocities
         swarm.positions.clip(*swarm.bounds, out=swarm.positions)
 
-    def _breed(self, swarm: "_Particles", iteration: int, rng: np.random.Generator) -> None:
-        maintainers, restorers, steriles = (swarm.bests[line] for line in swarm.lines)
-        first, count = len(maintainers), len(restorers)
+    def _breed(self, swarm: "_Particles", iteration: int, uniform: Array) -> None:
+        """Cross each sterile with a maintainer, and each restorer with the best less another."""
+        (shares, chances), (low, high) = uniform, swarm.bounds
+        _, restorers, steriles = swarm.lines
+        first, count = restorers.start, restorers.stop - restorers.start
+        # Mates are chosen by numbers that have no other use.
+        picks = np.hstack([chances[:, :count, 0], chances[:, steriles, 0]], dtype=np.float64)
+        others = (np.arange(count) + 1 + (picks[:, :count] * (count - 1)).astype(int)) % count
+        mates = np.concatenate([first + others, (picks[:, count:] * first).astype(int)], axis=1)
 
-        mates = maintainers[rng.integers(first, size=len(steriles))]
-        crossed = steriles + rng.random(steriles.shape) * (mates - steriles)
-        others = restorers[(np.arange(count) + rng.integers(1, max(2, count), count)) % count]
-        selfed = restorers + rng.random(restorers.shape) * (maintainers[0] - others)
-        stalled = np.flatnonzero(iteration - swarm.improved[swarm.lines[1]] >= self.stall_limit)
-        selfed[stalled] = rng.uniform(*swarm.bounds, size=selfed[stalled].shape)
+        bests = swarm.bests[:, first:]
+        children = swarm.take(swarm.bests, mates)
+        children[:, :count] = swarm.bests[:, :1] - children[:, :count]
+        children[:, count:] -= bests[:, count:]
+        children *= shares[:, first:]
+        children += bests
+        stalled = iteration - swarm.improved[:, restorers] >= self.stall_limit
+        children[:, :count][stalled] = low + (high - low) * chances[:, restorers][stalled]
+        children.clip(low, high, out=children)
 
-        children = np.concatenate([selfed, crossed]).clip(*swarm.bounds)
         # A renewed restorer flies on from its new place, but keeps its best until it beats it.
-        moved = np.union1d(swarm.remember(children, first, iteration), first + stalled)
-        swarm.positions[moved], swarm.velocities[moved] = children[moved - first], 0
-        swarm.improved[moved] = iteration
+        moved = swarm.remember(children, iteration)
+        moved[:, :count] |= stalled
+        swarm.positions[:, first:][moved] = children[moved]
+        swarm.velocities[:, first:][moved], swarm.improved[:, first:][moved] = 0, iteration
 
 
 class _Particles:
-    """The state of a swarm, with the particles of each line in consecutive rows."""
+    """The state of a stack of swarms, with the particles of each line in consecutive rows."""
 
     def __init__(self, fitness: Fitness, population: Array, bounds: tuple[float, float]) -> None:
-        self.fitness, self.bounds = fitness, bounds
-        self.positions = np.array(population, dtype=np.float64)
+        n_clients, size, length = population.shape
+        self.fitness, self.bounds = fitness, (float(bounds[0]), float(bounds[1]))
+        self.positions = population.astype(np.float32)
         self.velocities = np.zeros_like(self.positions)
         self.bests, self.values = self.positions.copy(), fitness(self.positions)
-        self.improved = np.zeros(len(population), dtype=int)
-        self.lines = np.array_split(np.arange(len(population)), 3)
-        self.line_numbers = np.repeat(np.arange(3), [len(line) for line in self.lines])
+        self.improved = np.zeros((n_clients, size), dtype=int)
+        self.lines = [slice(line[0], line[-1] + 1) for line in np.array_split(range(size), 3)]
+        self._numbers = np.repeat(range(3), [line.stop - line.start for line in self.lines])
+        self._elsewhere = np.where(self._numbers == np.arange(3)[:, None], 0, np.inf).astype("f")
+        self._firsts, self._uniform = first_rows(n_clients, size), windows("uniform", size * length)
+        self._sources = np.tile(np.arange(size), (2, n_clients, 1))
         self.rank()
 
-    def rank(self) -> None:
-        order = self.values.argsort(kind="stable")
-        for array in (self.positions, self.velocities, self.bests, self.values, self.improved):
-            array[:] = array[order]
+    def uniform(self, places: Array) -> Array:
+        """Return a number from 0 to 1 for each entry of each particle, for each row of `places`."""
+        return self._uniform[places].reshape(-1, *self.positions.shape)
 
-    def remember(self, candidates: Array, first: int, iteration: int) -> Array:
-        """Offer `candidates` to the particles from `first` on; return those that improved."""
-        values = self.fitness(candidates)
-        better = (values < self.values[first:]).nonzero()[0]
-        rows = better + first
-        self.bests[rows], self.values[rows] = candidates[better], values[better]
-        self.improved[rows] = iteration
-        return rows
+    def take(self, array: Array, particles: Array) -> Array:
+        """Return each client's own `particles` of an array that has a row for every particle."""
+        return array.reshape(-1, *array.shape[2:]).take(particles + self._firsts, axis=0)
+
+    def bests_and_leaders(self) -> Array:
+        """Return each particle's own best, and that of its line."""
+        leaders = (self.values[:, None] + self._elsewhere).argmin(axis=2)
+        self._sources[1] = leaders.take(self._numbers, axis=1)
+        return self.take(self.bests, self._sources)
+
+    def rank(self) -> None:
+        """Sort the particles from the best."""
+        order = self.values.argsort(axis=1, kind="stable")
+        for array in (self.positions, self.velocities, self.bests, self.values, self.improved):
+            array[:] = self.take(array, order)
+
+    def remember(self, candidates: Array, iteration: int) -> Array:
+        """Offer `candidates` to as many of the last particles, and mark those that improved."""
+        values, last = self.fitness(candidates), np.s_[:, -candidates.shape[1] :]
+        better = values < self.values[last]
+        where = better.nonzero()
+        self.bests[last][where], self.values[last][where] = candidates[where], values[where]
+        self.improved[last][where] = iteration
+        return better

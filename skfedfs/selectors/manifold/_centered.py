@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from skfedfs._utils import Array, Matrix, dense, sparse_if_mostly_zero, varying_columns
+from skfedfs.selectors.manifold._units import count_factors
 
 #: A matrix with at most this many entries is multiplied by itself in dense form, by BLAS.
 SMALL = 2**21
@@ -18,6 +19,7 @@ FILLED = 1 / 8
 _BLOCK = 2**20
 #: Unscaled values beyond this could overflow once squared and summed.
 _LARGEST = 1e100
+_PARTS = "data", "indices", "indptr", "shape"
 
 
 class Centered:
@@ -82,7 +84,7 @@ class Centered:
     def kernel(self, weights: Array, dtype: type = np.float64) -> Array:
         """Return Z·diag(weights)·Zᵀ."""
         if not self.is_sparse:
-            scaled = np.multiply(self.values, np.sqrt(weights), dtype=dtype)
+            scaled = (self.values * np.sqrt(weights)).astype(dtype, copy=False)
             return scaled @ scaled.T
         product = (_scale_columns(self.values, weights) @ self.transposed).toarray()
         return center(center(product).T).astype(dtype, copy=False)
@@ -104,6 +106,22 @@ class Centered:
             yield rows, products
 
 
+def pack(name: str, matrix: Matrix) -> dict[str, Array]:
+    """Return a NumPy or CSR array as entries of a client's state."""
+    if not sparse.issparse(matrix):
+        return {name: matrix}
+    parts = matrix.data, matrix.indices, matrix.indptr, np.array(matrix.shape)
+    return {f"{name} {key}": part for key, part in zip(_PARTS, parts, strict=True)}
+
+
+def unpack(name: str, state: dict[str, Array]) -> Matrix:
+    """Undo `pack`, or return None if the state has no such matrix."""
+    if f"{name} data" not in state:
+        return state.get(name)
+    *parts, shape = (state[f"{name} {key}"] for key in _PARTS)
+    return sparse.csr_array(tuple(parts), shape=tuple(shape))
+
+
 def center(matrix: Array) -> Array:
     """Subtract each column's mean."""
     return matrix - matrix.sum(axis=0) / len(matrix)
@@ -120,8 +138,9 @@ def center_varying_columns(
     ----------
     X : ndarray or CSR array
         It is not changed.
-    scale : {"standard", "range"} or None
-        Divide each column by its standard deviation, or by its maximum less its minimum.
+    scale : {"auto", "standard", "range"} or None
+        Divide each column by its standard deviation, or by its maximum less its minimum. "auto"
+        is "standard", except in a table of counts.
     unit_rows : bool
         Then divide everything by the root mean square of the centred rows' norms.
     """
@@ -141,6 +160,9 @@ def center_varying_columns(
         X.eliminate_zeros()
         X.sort_indices()
 
+    if scale == "auto":
+        factors = count_factors(X)
+        X, scale = (X, "standard") if factors is None else (_scale_columns(X, factors), None)
     if scale is not None or unit_rows:
         # Powers of two rescale without rounding, and keep the squares from overflowing.
         largest = abs(X).max() if scale is None else dense(abs(X).max(axis=0)).ravel()

@@ -1,115 +1,114 @@
 """The manifold objective along two families of W, as quadratics that score a whole population."""
 
-from collections.abc import Callable
-from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
-from scipy.linalg import blas, lapack
+from scipy.linalg import get_blas_funcs, get_lapack_funcs
 
-from skfedfs._utils import Array
+from skfedfs._utils import Array, Matrix
 from skfedfs.selectors.manifold._centered import center
 from skfedfs.selectors.manifold._objective import ManifoldObjective, row_norms
-
-#: With up to this many columns per row, their own square matrix is cheaper than the factor.
-_GRAM_SHARE = 0.6
-#: OpenBLAS has a quicker kernel for small products, so the factor is cut into strips this wide.
-_STRIP = 32
+from skfedfs.selectors.manifold._search import Fitness
+from skfedfs.selectors.manifold._solvers import precision
 
 
-def shared_weight_terms(objective: ManifoldObjective) -> dict[str, Array]:
-    """Reduce J at W = w·1ᵀ and the best F, for w ≥ 0, to ‖wᵀ·factor‖² + linearᵀw + constant.
+class SharedWeightFitness(NamedTuple):
+    """J at W = w·1ᵀ and the best F, for w ≥ 0: unit·(‖wᵀ·factor·root‖² + linearᵀw) + constant.
 
     Such a W lies in the null space of the label Laplacian, so F can be eliminated with the row
-    graph alone, which must be dense. For sparse features the factor is kept as the product of a
-    CSR array and a matrix over rows. For few columns, factor·factorᵀ is kept as well.
+    graph alone. `unit` keeps the rest within single precision. Only a sparse factor has a root.
     """
-    Z, weight, n_labels = objective.Z, objective.fit_weight, objective.Y.shape[1]
-    root, scale = _smoothing_root(objective.graph.laplacian, weight), np.sqrt(n_labels * weight)
-    F = objective.embedding()
-    pull = Z.transposed_dot(F.sum(axis=1))
-    terms = {
-        "linear": objective.penalty * np.sqrt(n_labels) - 2 * weight * pull,
-        "constant": np.array(objective.value(F, np.zeros((Z.shape[1], n_labels)))),
-    }
-    if Z.packed.is_sparse:
-        parts = {name: getattr(Z.transposed, name) for name in ("data", "indices", "indptr")}
-        return terms | parts | {"root": center(root) * scale}
-    terms["factor"] = factor = blas.dtrmm(scale, root, Z.packed.values, lower=True, trans_a=True).T
-    if Z.shape[1] <= 2 * Z.shape[0]:
-        terms["gram"] = factor @ factor.T
-    return terms
+
+    factor: Matrix
+    linear: Array
+    unit: Array
+    constant: Array
+    root: Array | None = None
+
+    @classmethod
+    def build(cls, objective: ManifoldObjective) -> "SharedWeightFitness":
+        """Reduce an objective whose row graph is dense."""
+        Z, weight, n_labels = objective.Z, objective.fit_weight, objective.Y.shape[1]
+        F = objective.embedding()
+        linear = objective.penalty * np.sqrt(n_labels) - 2 * weight * Z.transposed_dot(F.sum(1))
+        largest = max(Z.squared_norms.max(), 1e-300)
+        unit = max(n_labels * weight * largest, np.abs(linear).max())
+        constant = objective.value(F, np.zeros((Z.shape[1], n_labels)))
+        terms = linear / unit, np.array(unit), np.array(constant)
+        root = _smoothing_root(objective.graph.laplacian / weight)
+        values = (Z.packed.values * np.sqrt(n_labels * weight / unit)).astype(root.dtype)
+        if Z.packed.is_sparse:
+            return cls(values.T.tocsr(), *terms, center(root))
+        # Transposed, both are in the order that BLAS takes without a copy.
+        factor = get_blas_funcs("trmm", [root])(1.0, root, values.T, side=1, lower=True)
+        return cls(np.ascontiguousarray(factor), *terms)
+
+    def of(self, weights: Array) -> float:
+        """Score one vector."""
+        image = self._smoothed(weights.astype(self.factor.dtype) @ self.factor)
+        return float(self.unit * (float(image @ image) + weights @ self.linear) + self.constant)
+
+    def rows(self, columns: Array) -> Matrix:
+        """Return the factor's part for some columns, in single precision."""
+        return self.factor[columns].astype(np.float32, copy=False)
+
+    def gram(self, rows: Matrix) -> Array:
+        """Return the matrix of the quadratic form over the columns that `rows` stands for."""
+        image = self._smoothed(rows)
+        return (image @ image.T).astype(np.float32, copy=False)
+
+    def squares(self, rows: Matrix, weights: Array) -> Array:
+        """Return that form's value for each row of `weights`."""
+        image = self._smoothed(weights @ rows)
+        return np.einsum("ij,ij->i", image, image)
+
+    def _smoothed(self, image: Matrix) -> Array:
+        return image if self.root is None else image @ self.root
 
 
-def _smoothing_root(laplacian: Array, weight: float) -> Array:
-    """Return the lower Cholesky factor of I − (laplacian/weight + 2·I)⁻¹, made in one array."""
-    work, diagonal = (laplacian / weight).T, np.diag_indices(len(laplacian))
-    work[diagonal] += max(2, 1e-12 * work.diagonal().max())  # not lost in rounding
-    work = lapack.dpotrf(work, lower=True, clean=False, overwrite_a=True)[0]
-    work = lapack.dpotri(work, lower=True, overwrite_c=True)[0]
+def _smoothing_root(laplacian: Array) -> Array:
+    """Return the lower Cholesky factor of I − (laplacian + 2·I)⁻¹."""
+    size, degree = len(laplacian), laplacian.diagonal().max()
+    work = laplacian.astype(precision(size, degree), copy=False).T
+    diagonal = np.einsum("ii->i", work)
+    factorise, invert = get_lapack_funcs(("potrf", "potri"), [work])
+    diagonal += max(2, 1e-12 * degree)  # not lost in rounding
+    work = factorise(work, lower=True, clean=False, overwrite_a=True)[0]
+    work = invert(work, lower=True, overwrite_c=True)[0]
     work *= -1
-    work[diagonal] += 1
-    return lapack.dpotrf(work, lower=True, overwrite_a=True)[0]
+    np.einsum("ii->i", work)[:] += 1
+    return factorise(work, lower=True, overwrite_a=True)[0]
 
 
-class SharedWeightFitness:
-    """Evaluates what `shared_weight_terms` prepared."""
+class GateFitness(NamedTuple):
+    """The change in J, for a fixed F, when some rows of W are multiplied by 1 + m, for m ≥ −1.
 
-    def __init__(self, terms: dict[str, Array]) -> None:
-        self.linear, self.constant = terms["linear"], float(terms["constant"])
-        self.root, self.gram = terms.get("root"), terms.get("gram")
-        if self.root is None:
-            self.factor = terms["factor"]
-        else:
-            parts = terms["data"], terms["indices"], terms["indptr"]
-            self.factor = sparse.csr_array(parts, shape=(len(self.linear), len(self.root)))
+    It is unit·(mᵀ·quadratic·m + linearᵀm), where `unit` keeps the rest within single precision.
+    """
 
-    def over(self, columns: Array, dtype: type = np.float64) -> Callable[[Array], Array]:
-        """Return J as a function of rows that each hold w at `columns`; w is zero elsewhere.
+    quadratic: Array
+    linear: Array
+    unit: float
 
-        The rows must be of `dtype`. Single precision needs a dense factor.
-        """
-        linear: Array = self.linear[columns].astype(dtype, copy=False)
-        double = dtype is np.float64
-        if double and self.gram is not None and len(linear) <= _GRAM_SHARE * self.factor.shape[1]:
-            gram = self.gram[columns].take(columns, axis=1)
-            return lambda w: np.einsum("ij,ij->i", w @ gram + linear, w) + self.constant
-        if not double:
-            strips = self._strips.take(columns, axis=1)
-            return lambda w: (
-                _squares(w @ strips).sum(axis=0, dtype=float) + w @ linear + self.constant
-            )
-        factor = self.factor[columns] if len(columns) < len(self.linear) else self.factor
-
-        def evaluate(w: Array) -> Array:
-            image = w @ factor if self.root is None else w @ factor @ self.root
-            return _squares(image) + w @ linear + self.constant
-
-        return evaluate
-
-    @cached_property
-    def _strips(self) -> Array:
-        """The factor in single precision, as a stack of strips."""
-        padded = np.pad(
-            self.factor.astype(np.float32), [(0, 0), (0, -self.factor.shape[1] % _STRIP)]
-        )
-        return padded.reshape(len(padded), -1, _STRIP).swapaxes(0, 1).copy()
-
-
-def _squares(rows: Array) -> Array:
-    return np.einsum("...j,...j->...", rows, rows)
-
-
-class GateFitness:
-    """The change in J, for a fixed F, when the given rows of W are multiplied by gates g ≥ 0."""
-
-    def __init__(self, objective: ManifoldObjective, F: Array, W: Array, rows: Array) -> None:
+    @classmethod
+    def build(cls, objective: ManifoldObjective, F: Array, W: Array, rows: Array) -> "GateFitness":
+        """Reduce the objective to these rows."""
         Z, weight, gated = objective.Z, objective.fit_weight, W[rows]
-        self.quadratic = weight * Z.packed.gram(rows) * (gated @ gated.T)
+        quadratic = weight * objective.ridge.gram_of(rows) * (gated @ gated.T)
         slope = 2 * weight * Z.transposed_dot(Z.dot(W) - F)[rows]
-        self.linear = np.einsum("ij,ij->i", slope, gated) + objective.penalty * row_norms(gated)
+        linear = np.einsum("ij,ij->i", slope, gated) + objective.penalty * row_norms(gated)
+        unit = max(quadratic.max(), np.abs(linear).max(), 1e-300)
+        quadratic /= unit
+        quadratic[np.abs(quadratic) < 1e-20] = 0  # subnormal products are slow
+        return cls(quadratic.astype(np.float32), (linear / unit).astype(np.float32), unit)
 
-    def __call__(self, gates: Array) -> Array:
-        """Return the change for each row of `gates`."""
-        moves = gates - 1
-        return np.einsum("ij,ij->i", moves @ self.quadratic + self.linear, moves)
+
+def gate_fitness(clients: list[GateFitness]) -> Fitness:
+    """Return the function that scores the moves m of a stack of clients, each in its own unit."""
+    quadratics = np.array([each.quadratic for each in clients])
+    linears = np.array([each.linear for each in clients])[..., None]
+
+    def evaluate(moves: Array) -> Array:
+        return np.einsum("cij,cij->ci", moves @ quadratics, moves) + (moves @ linears)[..., 0]
+
+    return evaluate

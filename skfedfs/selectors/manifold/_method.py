@@ -17,7 +17,7 @@ from skfedfs.federation import (
     check_arrays,
 )
 from skfedfs.selectors.manifold import _unrecorded as _census
-from skfedfs.selectors.manifold._centered import FILLED, SMALL
+from skfedfs.selectors.manifold._centered import FILLED, SMALL, Centered, center_varying_columns
 from skfedfs.selectors.manifold._ridge import LARGEST_DIRECT
 
 #: The most that `tie_breaks` adds to a score whose largest is 1.
@@ -36,6 +36,8 @@ class ScoreMethod(Method, ClientHalf):
     unrecorded: bool
     n_rounds: int
     max_rows: int | None
+    sparsity: float | str
+    scale: str | None
 
     def __post_init__(self) -> None:
         self.max_rounds = self.n_rounds + self.unrecorded
@@ -87,6 +89,9 @@ class ScoreMethod(Method, ClientHalf):
         scores = state["varying"] * (_TIE_BREAK / 1000)
         scores[state["columns"]] = values
         return {"scores": scores, LOSS: np.array(objective / len(rows))}
+
+    def _center(self, X: Matrix) -> tuple[Array, Centered]:
+        return center_varying_columns(X, scale=self.scale, unit_rows=self.sparsity == "auto")
 
     def _sample(self, Y: Matrix, rng: np.random.Generator) -> Array:
         """Choose the rows to keep. Those that record what few others do are preferred."""

@@ -29,6 +29,7 @@ class PublishedSelector(BaseFederatedSelector):
         "sparsity_share": [POSITIVE],
         "label_weight": [NON_NEGATIVE],
         "max_rows": [_SEVERAL, None],
+        "scale": [StrOptions({"auto", "standard", "range"}), None],
         "block_size": [_SEVERAL],
         "block_sparsity_share": [POSITIVE],
     }

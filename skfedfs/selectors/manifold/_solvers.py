@@ -12,6 +12,8 @@ from scipy.linalg import lapack
 from skfedfs._utils import Array, Matrix
 
 _PANEL = 64
+#: From this size on, a system is solved in single precision, up to this condition number.
+_SMALLEST_SINGLE, _WORST_SINGLE = 256, 1e4
 
 
 class Effort(NamedTuple):
@@ -22,6 +24,24 @@ class Effort(NamedTuple):
 
 
 EXACT = Effort(1e-13, 10_000)
+
+
+def precision(size: int, condition: float) -> type:
+    """Choose the type in which to factorise a system, whose solution needs three good digits."""
+    return np.float32 if size >= _SMALLEST_SINGLE and condition <= _WORST_SINGLE else np.float64
+
+
+def solve_definite(matrix: Array, diagonal: Array | float, right: Array) -> Array:
+    """Solve once with matrix + diag(diagonal), in the precision of `matrix`."""
+    if len(matrix) > _PANEL:
+        factor = Cholesky(matrix, np.broadcast_to(diagonal, len(matrix)))
+        return factor.solve(right).astype(np.float64, copy=False)
+    work = matrix.copy()
+    work.ravel()[:: len(work) + 1] += diagonal
+    _, solution, failed = lapack.dposv(work.T, right, overwrite_a=True)
+    if failed:
+        raise np.linalg.LinAlgError("The matrix is not positive definite.")
+    return solution
 
 
 def conjugate_gradient(
@@ -124,8 +144,11 @@ class ShiftedGraph:
     def _factor(self, shift: float) -> Cholesky:
         if shift not in self._factors:
             # A Laplacian is singular, so the shift must not be lost in rounding.
-            diagonal = np.maximum(shift, 1e-12 * self.laplacian.diagonal())
-            self._factors[shift] = Cholesky(self.laplacian, diagonal)
+            degrees = self.laplacian.diagonal()
+            single = 1e-9 < shift < 1e15
+            dtype = precision(len(degrees), degrees.max() / shift if single else np.inf)
+            matrix = self.laplacian.astype(dtype, copy=False)
+            self._factors[shift] = Cholesky(matrix, np.maximum(shift, 1e-12 * degrees))
         return self._factors[shift]
 
 

@@ -1,5 +1,7 @@
 """What clients in one process share, and that none of it changes a result."""
 
+from collections import Counter
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -7,7 +9,12 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 
-from skfedfs import FederatedAFCClassifier, FederatedScaler
+from skfedfs import (
+    FederatedAFCClassifier,
+    FederatedAGFDOSelector,
+    FederatedHBCPSOSelector,
+    FederatedScaler,
+)
 from skfedfs._data import Data
 from skfedfs.classifiers.afc._averaging import AveragingMethod
 from skfedfs.federation import (
@@ -18,10 +25,12 @@ from skfedfs.federation import (
     Packet,
     Participant,
     Screening,
+    SecureSum,
     federate,
     simulate,
 )
 from skfedfs.federation.faults import Failing, LabelFlip
+from skfedfs.federation.simulation import _stacks
 
 RNG = np.random.default_rng(0)
 IDS = np.repeat(np.arange(15), [5] * 8 + [1] * 3 + [40] * 3 + [7])
@@ -44,23 +53,25 @@ def model(**params):
 
 @pytest.fixture
 def stacked(monkeypatch):
-    """The number of clients in each stack that was trained."""
-    sizes, update = [], AveragingMethod._update_alike
+    """The number of clients in each stack."""
+    sizes, serve = [], _stacks._serve
 
-    def watch(*arguments):
-        if uploads := update(*arguments):
-            sizes.append(len(uploads))
-        return uploads
+    def watch(waiting):
+        sizes.extend(Counter((call.function, call.key) for _, call in waiting).values())
+        return serve(waiting)
 
-    monkeypatch.setattr(AveragingMethod, "_update_alike", watch)
-    monkeypatch.setattr("skfedfs.federation.simulation._stacks._FEWEST", 2)
-    monkeypatch.setattr("skfedfs.federation.simulation._stacks._MOST", 5)
+    monkeypatch.setattr(_stacks, "_serve", watch)
+    monkeypatch.setattr("skfedfs.classifiers.afc._averaging._STACK", 8)
     return sizes
+
+
+def work_alone(monkeypatch):
+    monkeypatch.setattr(_stacks, "_serve", lambda waiting: [(lane, []) for lane, _ in waiting])
 
 
 def assert_same_alone(monkeypatch, fit, X):
     found = fit()
-    monkeypatch.setattr("skfedfs.federation.simulation._threads.update_ahead", lambda tasks: {})
+    work_alone(monkeypatch)
     expected = fit()
     assert_array_equal(found.predict_proba(X), expected.predict_proba(X))
     records = [[r | {"seconds": 0} for r in each.history_] for each in (found, expected)]
@@ -84,13 +95,37 @@ def assert_same_alone(monkeypatch, fit, X):
 )
 def test_a_stack_gives_each_client_what_it_gets_alone(monkeypatch, stacked, X, Y, params):
     assert_same_alone(monkeypatch, lambda: model(**params).fit(X, Y, IDS), X)
-    assert 1 < max(stacked) <= 5
+    assert 1 < max(stacked) <= 8
+
+
+@pytest.mark.parametrize(
+    "selector",
+    [
+        FederatedAGFDOSelector(n_generations=30),
+        FederatedAGFDOSelector(n_generations=8, init="random", anchor_diversity=0.1),
+        FederatedHBCPSOSelector(n_swarm_iter=12, population_size=7, n_inner_iter=0),
+    ],
+    ids=["agfdo", "free", "hbcpso"],
+)
+@pytest.mark.parametrize(
+    ("width", "params"),
+    [(7, {}), (7, {"federation": Federation(encryption=SecureSum())}), (300, {"n_jobs": 2})],
+)
+def test_a_stack_of_searches_changes_no_bit(monkeypatch, stacked, selector, width, params):
+    rng, ids = np.random.default_rng(0), np.repeat(np.arange(5), [4, 9, 30, 30, 47])
+    X = rng.normal(size=(len(ids), width))
+    X[ids == 1, 5] = 0
+    selector = clone(selector).set_params(n_rounds=2, random_state=0, **params)
+    found = clone(selector).fit(X, X[:, :3] > 0, ids).scores_
+    assert max(stacked) > 1
+    work_alone(monkeypatch)
+    assert_array_equal(found, selector.fit(X, X[:, :3] > 0, ids).scores_)
 
 
 def test_a_stage_of_a_pipeline_is_stacked_too(monkeypatch, stacked):
     pipeline = make_pipeline(FederatedScaler(), model())
     assert_same_alone(monkeypatch, lambda: simulate(pipeline, Data(X, Y, CLIENTS), seed=0), X)
-    assert sum(stacked) == 4 * 14
+    assert sum(stacked) == 4 * 15
 
 
 def test_a_client_that_diverges_in_a_stack_fails_alone(monkeypatch, stacked):
@@ -103,18 +138,19 @@ def test_a_client_that_diverges_in_a_stack_fails_alone(monkeypatch, stacked):
 
 
 def test_a_client_in_a_stack_is_judged_by_the_time_that_it_needs_alone(monkeypatch, stacked):
-    clock, update = [0.0], AveragingMethod.update
+    clock, train = [0.0], AveragingMethod._train_small
 
-    def slow(self, X, Y, state, request, rng):
-        clock[0] += len(X) * ("coef0" in request)
-        return update(self, X, Y, state, request, rng)
+    def slow(self, tasks):
+        clock[0] += len(tasks[0][0])  # however many they are
+        return train(self, tasks)
 
-    monkeypatch.setattr(AveragingMethod, "update", slow)
+    monkeypatch.setattr(AveragingMethod, "_train_small", slow)
+    monkeypatch.setattr(_stacks, "_FEW", 1)
     monkeypatch.setattr("time.perf_counter", lambda: clock[0])
     with pytest.warns(UserWarning, match="no answer within 6 s"):
         found = model(federation=Federation(timeout=6, on_client_error="skip")).fit(X, Y, IDS)
     assert list(found.history_[-1]["left_out"]) == [11, 12, 13, 14]
-    assert sum(stacked) == 4 * 14
+    assert sum(stacked) == 4 * 15
 
 
 @pytest.mark.parametrize("params", [{"algorithm": "scaffold"}, {"hidden_layer_size": 500}])

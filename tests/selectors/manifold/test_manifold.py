@@ -9,12 +9,9 @@ from sklearn.linear_model import MultiTaskLasso
 
 from skfedfs import FederatedAGFDOSelector, FederatedHBCPSOSelector
 from skfedfs.federation import Setting
+from skfedfs.selectors.agfdo._fitness import Decoding, Guided
 from skfedfs.selectors.manifold import _centered, _ridge
-from skfedfs.selectors.manifold._fitness import (
-    GateFitness,
-    SharedWeightFitness,
-    shared_weight_terms,
-)
+from skfedfs.selectors.manifold._fitness import GateFitness, SharedWeightFitness, gate_fitness
 from skfedfs.selectors.manifold._objective import row_norms
 
 WEIGHTS = [(1.0, 1.0, 100.0), (0.5, 0.5, 0.1), (3.0, 0.2, 2.0), (0.1, 0.0, 0.03)]
@@ -42,6 +39,7 @@ def problem(method, shape, weights, unused=0):
         selector = FederatedAGFDOSelector(fit_weight=alpha, label_weight=beta, sparsity=gamma)
     else:
         selector = FederatedHBCPSOSelector(graph_weight=alpha, label_weight=beta, sparsity=gamma)
+    selector.set_params(scale=None)
     size = shape[1], Y.shape[1]
     columns, fast = selector._make_method(Setting(*size)).objective(sparse.csr_array(X), Y)
     assert len(columns) == shape[1]
@@ -63,19 +61,21 @@ def test_value_and_steps_equal_the_literal_ones(method, shape, weights):
 @pytest.mark.parametrize("shape", SHAPES)
 def test_shared_weight_fitness_equals_the_literal_one(shape, weights):
     fast, literal, _ = problem("agfdo", shape, weights)
-    fitness = SharedWeightFitness(shared_weight_terms(fast))
-    population = np.random.default_rng(1).random((3, shape[1]))
-    assert_allclose(
-        fitness.over(np.arange(shape[1]))(population),
-        [literal.fitness(w) for w in population],
-        rtol=1e-10,
-    )
-    population[:, 1::2] = 0
-    part = fitness.over(np.arange(0, shape[1], 2))(population[:, ::2])
-    assert_allclose(part, [literal.fitness(w) for w in population], rtol=1e-10)
-    if fitness.root is None:
-        single = fitness.over(np.arange(0, shape[1], 2), np.float32)
-        assert_allclose(single(population[:, ::2].astype(np.float32)), part, rtol=2e-6)
+    fitness, rng = SharedWeightFitness.build(fast), np.random.default_rng(1)
+    w, guide, zero_at = rng.random((3, shape[1]))
+    assert fitness.of(w) == pytest.approx(literal.fitness(w), rel=1e-10)
+
+    def expected(candidate):
+        w = np.maximum(candidate - zero_at, 0)
+        if not w.any():
+            return -1
+        value = literal.fitness(w / w.max())
+        return value + 0.01 * (abs(w / w.max() - guide).sum() + 3) * max(value, 1)
+
+    decoding = Decoding([Guided(fitness, guide, 3, 0.01)], zero_at[None], np.array([[-1]]))
+    for reach in (1, 0.2, 0.3, 1, 0):  # so that columns leave and come back
+        population = reach * rng.random((1, 2, shape[1]), np.float32)
+        assert_allclose(decoding(population)[0], list(map(expected, population[0])), rtol=1e-5)
 
 
 @pytest.mark.parametrize("weights", WEIGHTS)
@@ -99,7 +99,9 @@ def test_gate_fitness_is_the_change_in_the_literal_value(weights):
     gates = np.ones((3, len(W)))
     gates[1:, rows] = np.random.default_rng(1).uniform(0, 2, (2, 4))
     expected = [literal.value(F, g[:, None] * W) - literal.value(F, W) for g in gates]
-    assert_allclose(GateFitness(fast, F, W, rows)(gates[:, rows]), expected, atol=1e-8)
+    fitness = GateFitness.build(fast, F, W, rows)
+    found = gate_fitness([fitness])(gates[None, :, rows] - 1)[0] * fitness.unit
+    assert_allclose(found, expected, rtol=1e-5, atol=1e-8)
 
 
 @pytest.mark.parametrize("weights", [*WEIGHTS, (1.0, 1.0, 0.0)])

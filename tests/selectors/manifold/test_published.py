@@ -13,7 +13,6 @@ from sklearn.base import clone
 from skfedfs import FederatedAGFDOSelector, FederatedHBCPSOSelector
 from skfedfs.federation import ClientError, Setting, Total
 from skfedfs.selectors import BaseFederatedSelector
-from skfedfs.selectors.agfdo import _fitness as _agfdo_fitness
 from skfedfs.selectors.manifold import _centered, _ridge
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -60,6 +59,7 @@ ABLATIONS = [
     (HBCPSO, {"sparsity": 0}),
     (HBCPSO, {"n_inner_iter": 0}),
     (HBCPSO, {"scale": "standard"}),
+    (AGFDO, {"scale": "standard"}),
 ]
 SHARED = {"n_rounds": 1, "population_size": 9, "sparsity_share": 0.2, "n_neighbors": 9}
 SHARED |= {"max_rows": 30, "random_state": 1}
@@ -148,13 +148,6 @@ def test_a_fixed_penalty_on_values_that_would_overflow_is_refused(selector):
         but(selector, sparsity=1.0).fit(X * 1e200, Y)
 
 
-def test_scaling_removes_each_columns_unit():
-    X, Y = planted()
-    selector = but(HBCPSO, scale="standard")
-    moved = clone(selector).fit(X * 10.0 ** np.arange(-10, 10), Y, IDS)
-    assert_allclose(moved.scores_, selector.fit(X, Y, IDS).scores_, atol=1e-8)
-
-
 @both
 @pytest.mark.parametrize("sparsity", ["auto", 0, 0.1, 1e12])
 @pytest.mark.parametrize("shape", [(2, 1), (2, 6), (3, 40), (100, 4), (70, 200)])
@@ -213,14 +206,14 @@ def test_structure_scores_equal_the_literal_ones():
     assert_allclose(guided["loss"], answer["loss"] * (1 + 0.05 * abs(expected - guide).mean()))
 
 
-@pytest.mark.parametrize(("sparsity", "unit"), [("auto", 1), (1.0, 1), (1.0, 1e30)])
-def test_single_precision_estimates_leave_the_search_as_it_is(sparsity, unit, monkeypatch):
+@both
+@pytest.mark.parametrize("unit", [1e-30, 1e30])
+def test_a_search_in_single_precision_works_in_any_unit(selector, unit):
     X, Y = planted()
-    selector = but(AGFDO, sparsity=sparsity)
-    exact = upload(selector, X * unit, Y, np.linspace(0, 1, 20))
-    monkeypatch.setattr(_agfdo_fitness, "_WORTH_ESTIMATING", 0)
-    estimated = upload(selector, X * unit, Y, np.linspace(0, 1, 20))
-    assert_array_equal(estimated["scores"], exact["scores"])
+    off = {"n_generations": 0} if selector is AGFDO else {"n_swarm_iter": 0}
+    selector = but(selector, sparsity=1.0, **({} if selector is AGFDO else {"n_inner_iter": 0}))
+    losses = [upload(each, X * unit, Y)["loss"] for each in (selector, but(selector, **off))]
+    assert losses[0] < losses[1]
 
 
 def test_the_searches_lower_the_objective():

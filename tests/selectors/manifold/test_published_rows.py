@@ -174,12 +174,14 @@ def test_one_row_with_gaps_moves_a_release_by_no_more_than_stated(selector, mech
     Y = hidden(Y, slice(0, None, 2))
     facts = {"mechanism": mechanism, "unrecorded": True}
     release = selector._make_method(Setting(20, 4, **facts)).plan(asked).release
-    (before,), moves = upload(selector, X, Y, asked, **facts).values(), []
-    for row, labels in enumerate([1.0, np.nan, 0.0, np.nan, 1.0, 0.0]):
-        other_X, other_Y = X.copy(), Y.copy()
-        other_X[row], other_Y[row] = 1e6 * np.eye(20)[row], labels
-        (after,) = upload(selector, other_X, other_Y, asked, **facts).values()
-        moves.append(after - before)
+    moves = []
+    for each in (selector, but(selector, scale=None)):  # unscaled, one row can rule its block
+        (before,) = upload(each, X, Y, asked, **facts).values()
+        for row, labels in enumerate([1.0, np.nan, 0.0, np.nan, 1.0, 0.0]):
+            other_X, other_Y = X.copy(), Y.copy()
+            other_X[row], other_Y[row] = 1e6 * np.eye(20)[row], labels
+            (after,) = upload(each, other_X, other_Y, asked, **facts).values()
+            moves.append(after - before)
     l1, l2 = (np.linalg.norm(moves, order, axis=1).max() for order in (1, 2))
     assert 0.5 < max(l1 / release.l1, l2 / release.l2) <= 1
 

@@ -5,9 +5,9 @@ import pytest
 from literal_manifold import binary_graph, heat_graph
 from numpy.testing import assert_allclose
 
-from skfedfs import FederatedHBCPSOSelector
+from skfedfs import FederatedAGFDOSelector, FederatedHBCPSOSelector
 from skfedfs.selectors.manifold import _label_graphs as _labels
-from skfedfs.selectors.manifold import _ridge
+from skfedfs.selectors.manifold import _ridge, _solvers
 from skfedfs.selectors.manifold._centered import Centered, center
 from skfedfs.selectors.manifold._label_graphs import complete_label_graph, heat_label_graph
 from skfedfs.selectors.manifold._ridge import WeightedRidge
@@ -48,30 +48,21 @@ def test_merging_equal_labels_changes_no_score(monkeypatch):
     assert_allclose(selector.fit(X, Y).scores_, apart, atol=1e-6)
 
 
-@pytest.mark.parametrize("shape", [(300, 280), (260, 520)], ids=["columns", "rows"])
-@pytest.mark.parametrize(
-    ("unit", "least", "single"), [(1, 1, True), (1, 1e-6, False), (1e40, 1e80, None)]
-)
-def test_a_refined_single_precision_step_is_as_exact_as_a_double_one(
-    shape, unit, least, single, monkeypatch
-):
+@pytest.mark.parametrize("shape", [(300, 280), (260, 700)], ids=["columns", "rows"])
+@pytest.mark.parametrize(("unit", "least"), [(1, 1), (1, 1e-2), (1, 1e-6), (1e40, 1e80)])
+def test_a_large_step_has_three_good_digits_whatever_its_condition(shape, unit, least):
     rng = np.random.default_rng(0)
     Z, F = center(rng.normal(size=shape)) * unit, center(rng.normal(size=(shape[0], 3)))
     Z[:, 1::2] = Z[:, ::2]  # so that only the ridge keeps the system definite
     ridge = least * 10 ** rng.uniform(1, 3, shape[1])
-    step = WeightedRidge(Centered(Z))
-    W = step.solve(ridge, F, None, EXACT)
-    assert single is None or step._single_suffices == single
-    monkeypatch.setattr(_ridge, "_SMALLEST_SINGLE", np.inf)
-    double = WeightedRidge(Centered(Z)).solve(ridge, F, None, EXACT)
-    assert_allclose(W, double, rtol=0, atol=1e-9 * abs(double).max())
+    W = WeightedRidge(Centered(Z)).solve(ridge, F, None, EXACT)
     literal = np.linalg.solve(Z.T @ Z + np.diag(ridge), Z.T @ F)
-    assert_allclose(W, literal, rtol=0, atol=1e-5 * abs(literal).max())
+    assert_allclose(W, literal, rtol=0, atol=1e-3 * abs(literal).max())
 
 
 @pytest.mark.parametrize("n_strong", [0, 1, 100])
 @pytest.mark.parametrize("alike", [0, 0.5, 100], ids=["unrelated", "related", "nearly copies"])
-def test_a_step_that_factorises_only_the_strong_columns_is_the_literal_one(
+def test_a_step_that_factorises_only_the_strong_columns_nears_the_literal_one(
     n_strong, alike, monkeypatch
 ):
     rng, sizes, factorise = np.random.default_rng(0), [], _ridge.Cholesky
@@ -83,4 +74,19 @@ def test_a_step_that_factorises_only_the_strong_columns_is_the_literal_one(
     start = literal * rng.uniform(0.9, 1.1, (400, 1))
     W = WeightedRidge(Centered(Z)).solve(ridge, F, start, EXACT, Z @ start)
     assert sizes[0] == n_strong
-    assert_allclose(W, literal, rtol=0, atol=1e-8 * abs(literal).max())
+    system = Z.T @ Z + np.diag(ridge)
+    after, before = (np.vdot(each - literal, system @ (each - literal)) for each in (W, start))
+    assert after < 0.01 * before
+
+
+@pytest.mark.parametrize("kind", [FederatedAGFDOSelector, FederatedHBCPSOSelector])
+@pytest.mark.parametrize("shape", [(300, 400), (260, 700)], ids=["columns", "rows"])
+def test_single_precision_moves_no_score_by_more_than_a_thousandth(kind, shape, monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.random(shape) * (rng.random(shape) < 0.1)
+    search = "n_generations" if kind is FederatedAGFDOSelector else "n_swarm_iter"
+    selector = kind(n_rounds=2, random_state=0, **{search: 0})
+    single = selector.fit(X, X[:, :4] > 0).scores_
+    monkeypatch.setattr(_solvers, "_SMALLEST_SINGLE", np.inf)
+    double = selector.fit(X, X[:, :4] > 0).scores_
+    assert 0 < abs(single - double).max() < 1e-3 * double.max()
