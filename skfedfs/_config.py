@@ -16,8 +16,8 @@ from skfedfs import _registry, federation, metrics
 _MAX_DEPTH = 16
 #: What a stored configuration means by leaving out a parameter that came after it was written.
 _IF_ABSENT: dict[str, dict[str, Any]] = {
-    "agfdo": {"scale": None},
-    "hbcpso": {"scale": None},
+    "FederatedAGFDOSelector": {"scale": None},
+    "FederatedHBCPSOSelector": {"scale": None},
 }
 
 

@@ -62,7 +62,8 @@ class BreedingSwarm:
         velocities, pulls = swarm.velocities, swarm.bests_and_leaders()
         pulls -= swarm.positions
         pulls *= uniform
-        pulls *= np.float32([[[[self.personal_acceleration]]], [[[self.line_acceleration]]]])
+        pulls[0] *= self.personal_acceleration
+        pulls[1] *= self.line_acceleration
         velocities *= inertia
         velocities += pulls[0]
         velocities += pulls[1]

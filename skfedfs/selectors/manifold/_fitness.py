@@ -69,7 +69,7 @@ class SharedWeightFitness(NamedTuple):
 def _smoothing_root(laplacian: Array) -> Array:
     """Return the lower Cholesky factor of I − (laplacian + 2·I)⁻¹."""
     size, degree = len(laplacian), laplacian.diagonal().max()
-    work = laplacian.astype(precision(size, degree), copy=False).T
+    work: Array = laplacian.astype(precision(size, degree), copy=False).T
     diagonal = np.einsum("ii->i", work)
     factorise, invert = get_lapack_funcs(("potrf", "potri"), [work])
     diagonal += max(2, 1e-12 * degree)  # not lost in rounding

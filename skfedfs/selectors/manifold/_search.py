@@ -31,9 +31,9 @@ def draw_places(rng: np.random.Generator, count: int) -> Array:
 
 
 def windows(distribution: str, size: int) -> Array:
-    """Return a row of `size` independent numbers for each place.
+    """Return a row of `size` independent numbers, "normal" or "uniform", for each place.
 
-    The rows are overlapping runs of one fixed table. Copying one costs a hundredth of drawing it.
+    The rows are overlapping runs of one fixed table. Copying is far quicker than drawing.
     """
     return sliding_window_view(_table(distribution, (_PLACES + size).bit_length()), size)
 
@@ -41,8 +41,9 @@ def windows(distribution: str, size: int) -> Array:
 @lru_cache(maxsize=4)
 def _table(distribution: str, bits: int) -> Array:
     rng = np.random.default_rng(0)
-    draw = {"normal": rng.standard_normal, "uniform": rng.random}[distribution]
-    return draw(2**bits, np.float32)
+    if distribution == "normal":
+        return rng.standard_normal(2**bits, np.float32)
+    return rng.random(2**bits, np.float32)
 
 
 def first_rows(n_clients: int, size: int) -> Array:
