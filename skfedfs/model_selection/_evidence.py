@@ -27,7 +27,7 @@ def scores_of(run: Run, stages: Sequence[Sequence[int]]) -> pd.DataFrame:
 
 def _fold_name(run: Run, index: int) -> object:
     fold = run.stages[index].fold
-    return fold.number if fold.client is None else run.ids[fold.client]
+    return run.ids[fold.clients[0]] if len(fold.clients) == 1 else fold.number
 
 
 def picks_of(run: Run, model: int) -> pd.DataFrame | None:

@@ -83,7 +83,7 @@ def folds_of(cv: int | str, clients: Sequence[str], private: bool) -> list[Fold]
         return [Fold(number, int(cv)) for number in range(1 if private else int(cv))]
     if len(clients) == 1:
         raise ValueError("cv='clients' leaves each client out in turn, but there is only one.")
-    return [Fold(client=name) for name in clients or ["one", "another"]]
+    return [Fold(clients=(name,)) for name in clients or ["one", "another"]]
 
 
 class StagePlanner:

@@ -69,7 +69,7 @@ class ColumnProfile(EvidenceStep):
 def profile_stages(run: Run, clients: list[str], federation: Federation) -> list[Stage]:
     """Profile all rows and, unless encryption is to hide them, each client's."""
     apart = [] if run.encrypted or len(clients) < 2 else clients
-    folds = [Fold(), *(Fold(client=name, held_out=True) for name in apart)]
+    folds = [Fold(), *(Fold(clients=(name,), held_out=True) for name in apart)]
     step = ColumnProfile(federation)
     return [Stage("profile", step, fold=fold, owner=run.estimator) for fold in folds]
 
@@ -98,7 +98,7 @@ def profile_evidence(run: Run, stages: list[int]) -> dict[str, Any]:
         row
         for index in stages[1:]
         for row in _flags(
-            run.ids[str(run.stages[index].fold.client)], run.step(index).table_, totals, names
+            run.ids[run.stages[index].fold.clients[0]], run.step(index).table_, totals, names
         )
     ]
     return {

@@ -90,7 +90,7 @@ class SearchRun(Run):
         wanted += [each.all_columns[f] for each in candidates if each.all_columns for f in folds]
         if search.refit is not False and not self.private:  # it saves as many rounds again
             wanted += [candidate.final for candidate in candidates]
-        profiles = [j for j in self.profiles if self.stages[j].fold.client in (None, *self.sizes)]
+        profiles = [j for j in self.profiles if {*self.stages[j].fold.clients} <= {*self.sizes}]
         fit(wanted + profiles)
 
         scores = scores_of(self, [[each.scores[f] for f in folds] for each in candidates])
@@ -152,10 +152,10 @@ class SearchRun(Run):
         """List the folds that have rows on both sides."""
         usable = []
         for number, fold in enumerate(self.folds):
-            used = sum(fold.size(name, n_rows) for name, n_rows in self.sizes.items())
+            used = sum(self.size(fold, name) for name in self.sizes)
             if 0 < used < sum(self.sizes.values()):
                 usable.append(number)
-            elif fold.client is None:
+            elif fold.count:
                 raise ValueError(
                     f"cv={fold.count} leaves a fold empty, with n_samples="
                     f"{sum(self.sizes.values())}. Use fewer folds."

@@ -28,7 +28,7 @@ def own_view(client: Host, chosen: Candidate, result: Any) -> pd.DataFrame:
     folds: list[Fold] = []
     joint = []
     for index in chosen.scores:
-        if (fold := run.stages[index].fold).size(name, client.X.shape[0]):
+        if client.size(fold := run.stages[index].fold):
             sums = scoring.sums(*client.inputs(index))
             joint.append(metrics_of(sums, run.start.multiclass))
             folds.append(fold)

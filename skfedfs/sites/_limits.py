@@ -55,7 +55,7 @@ class Limits:
 
     def _check_parameters(self, index: int) -> None:
         stage, most = self.host.run.stages[index], self.policy.max_parameters_per_row
-        if most is not None and self._open(index) and (used := self._size(stage.fold)):
+        if most is not None and self._open(index) and (used := self.host.size(stage.fold)):
             n_parameters = stage.estimator.parameters_per_label(self.host.run.setting(index))
             n_rows = self.host.run.method(index).rows_covered(used)
             if n_parameters > most * n_rows:
@@ -79,13 +79,10 @@ class Limits:
         federation = self.host.run.federation(index)
         return federation.privacy is None and not (federation.encryption and self.n_pinned)
 
-    def _size(self, fold: Fold) -> int:
-        return fold.size(self.host.name, self.host.n_rows)
-
     def _check_covered(self, index: int, method: Method) -> None:
         stage, least = self.host.run.stages[index], self.policy.min_rows
         # The rows that a fold leaves out are summed too: by the difference from a fit on all.
-        used, aside = self._size(stage.fold), self._size(_other(stage.fold))
+        used, aside = self.host.size(stage.fold), self.host.size(_other(stage.fold))
         if 0 < used < least or 0 < aside < least:
             raise RefusedError(
                 f"a fold would have fewer than the {least} rows that its policy needs behind every "
@@ -100,7 +97,7 @@ class Limits:
     def _check_values(
         self, fold: Fold, exposed: bool, features: Sequence[str], labels: Sequence[str]
     ) -> None:
-        rows, policy = fold.rows(self.host.name, self.host.n_rows), self.policy
+        rows, policy = self.host.rows(fold), self.policy
         if not len(rows):
             return
         where, Y = " of a fold" * bool(fold.count), self.host.labels(fold)
@@ -126,7 +123,7 @@ class Limits:
         if density is not None and run.private:
             density = 0.0  # a refusal that turned on it would tell how many rows use a column
         stage = run.stages[index]
-        sizes = [self._size(s.fold) for s in run.stages if s.sends and s.name == stage.name]
+        sizes = [self.host.size(s.fold) for s in run.stages if s.sends and s.name == stage.name]
         needed = sum(method.memory([size], 1, density) for size in sizes if size)
         if ahead:  # the rows of each fold, as each step so far has left them
             folds = {each.fold.training for each in run.stages if each.owner is None}

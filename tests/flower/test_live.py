@@ -21,6 +21,7 @@ from sklearn.pipeline import make_pipeline
 from skfedfs import FederatedImputer, FederatedLogisticRegression, FederatedScaler
 from skfedfs.datasets import load_file, load_files
 from skfedfs.federation import ClientError, DifferentialPrivacy, Federation, Fold, SecureSum
+from skfedfs.federation.engine._folds import deal_parts
 from skfedfs.federation.engine._packet import Packet
 from skfedfs.flower import _node, serve
 from skfedfs.flower._app import APP_FOLDER
@@ -177,7 +178,7 @@ def test_a_search_under_a_secure_sum_gives_the_numbers_of_one_process(trial, fil
             assert_allclose(found.cv_results_[key], expected.cv_results_[key], atol=1e-7)
         assert_allclose(found.predict_proba(rows), expected.predict_proba(rows), atol=1e-6)
     in_folds = {
-        Fold(number, 5, held_out=held_out).size(name, n_rows)
+        len(Fold(number, 5, held_out=held_out).rows(name, deal_parts(name, n_rows, 5)))
         for name, n_rows in ROWS.items()
         for number in range(5)
         for held_out in (False, True)

@@ -25,7 +25,8 @@ from skfedfs import (
     metrics,
 )
 from skfedfs.datasets import make_federated_multilabel
-from skfedfs.federation import ClientError, Federation, Fold, Participant, SecureSum
+from skfedfs.federation import ClientError, Federation, Participant, SecureSum
+from skfedfs.federation.engine._folds import deal_parts
 from skfedfs.federation.faults import Failing
 from skfedfs.federation.simulation import _simulate as _simulation
 from skfedfs.federation.simulation._threads import LocalRuntime
@@ -60,8 +61,7 @@ def fold_numbers(count):
     numbers = np.empty(len(IDS), dtype=int)
     for client in np.unique(IDS):
         own = np.flatnonzero(client == IDS)
-        for number in range(count):
-            numbers[own[Fold(number, count, held_out=True).rows(str(client), len(own))]] = number
+        numbers[own] = deal_parts(str(client), len(own), count)
     return numbers
 
 

@@ -36,7 +36,8 @@ def conduct(run: Run, runtime: Runtime, *, together: bool = True) -> Any:
     title = type(run.estimator).__name__ if verbose else None
     with single_threaded():
         channel = Channel(runtime, skip=run.skips, timeout=run.timeout)
-        run.sizes, run.gone = greet(channel, run.ids), channel.ledger.left_out
+        run.sizes, run.part_sizes = greet(channel, run.ids, run.n_parts)
+        run.gone = channel.ledger.left_out
         attempt = 0
         while True:
             with tqdm(desc=title, unit="round", disable=not title) as bar:
@@ -70,7 +71,7 @@ class _Lane:
     """The runtime of the stages on one fold, which reach their clients through the conductor."""
 
     def __init__(self, run: Run, fold: Fold) -> None:
-        sizes = {name: fold.size(name, n_rows) for name, n_rows in run.sizes.items()}
+        sizes = {name: run.size(fold, name) for name in run.sizes}
         self.sizes = {name: size for name, size in sizes.items() if size}
         self.clients: Mapping[str, Any] = {k: v for k, v in run.ids.items() if sizes.get(k, 1)}
         if run.encrypted and len(self.sizes) < len(sizes):

@@ -3,6 +3,7 @@
 import copy
 import hashlib
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 from sklearn.base import clone
@@ -11,7 +12,7 @@ from skfedfs._data import Data
 from skfedfs._rows import as_float64, subset
 from skfedfs._utils import Array, Matrix
 from skfedfs.federation.engine._bundle import Bundle
-from skfedfs.federation.engine._folds import Fold
+from skfedfs.federation.engine._folds import Fold, deal_parts
 from skfedfs.federation.engine._halves import Arrays
 from skfedfs.federation.engine._packet import MalformedPacketError, Packet, digest_of
 from skfedfs.federation.engine._participant import Participant
@@ -56,10 +57,29 @@ class Host:
         """The row count that this client reports, which is public."""
         return self.X.shape[0]
 
+    def rows(self, fold: Fold) -> Array:
+        """Return the positions of the rows of `fold`."""
+        return fold.rows(self.name, self._parts)
+
+    def size(self, fold: Fold) -> int:
+        """Count the rows of `fold`."""
+        return fold.size(self.name, self.X.shape[0], self._part_sizes)
+
+    @cached_property
+    def _parts(self) -> Array:
+        # Under privacy a row that changed its group would change the sizes, and move other rows.
+        groups = None if self.run.private else self.data.groups
+        return deal_parts(self.name, self.X.shape[0], self.run.n_parts, groups)
+
+    @cached_property
+    def _part_sizes(self) -> list[int]:
+        return np.bincount(self._parts, minlength=self.run.n_parts).tolist()
+
     def handle(self, packet: Packet) -> Packet:
         """Answer one packet from the coordinator."""
         if packet.header.get("step") == "hello":
-            return Packet({"n_rows": self.n_rows})
+            parts = {"parts": self._part_sizes} if self.run.n_parts else {}
+            return Packet({"n_rows": self.n_rows} | parts)
         bundle = self._bundle(packet)
         self._enter(bundle.attempt)
         self.recall()
@@ -101,13 +121,13 @@ class Host:
 
     def labels(self, fold: Fold) -> Matrix:
         """Return the labels of the rows of `fold`."""
-        rows = fold.rows(self.name, self.Y.shape[0])
+        rows = self.rows(fold)
         return self.Y if len(rows) == self.Y.shape[0] else self.Y[rows]
 
     def weights(self, fold: Fold) -> Array | None:
         """Return the weights of the rows of `fold`, if rows have any."""
         weights = self.data.weights
-        return None if weights is None else weights[fold.rows(self.name, len(weights))]
+        return None if weights is None else weights[self.rows(fold)]
 
     def own_step(self, index: int) -> Step:
         """Return the fitted step of a stage, with this client's own part if it trained it."""
@@ -124,7 +144,7 @@ class Host:
 
     def _features(self, after: int | None, fold: Fold) -> Matrix:
         if after is None:
-            rows = fold.rows(self.name, self.X.shape[0])
+            rows = self.rows(fold)
             return self.X if len(rows) == self.X.shape[0] else subset(self.X, rows)
         stage = self.run.stages[after]
         X = as_float64(self.features(stage.after, fold))
@@ -189,7 +209,7 @@ class Host:
         self._require_ready(index)
         if f"result {index}" in self.state:
             raise MalformedPacketError(f"stage {index} is over")
-        if not self.run.stages[index].fold.size(self.name, self.X.shape[0]):
+        if not self.size(self.run.stages[index].fold):
             raise MalformedPacketError(f"this client has no rows in stage {index}")
         self._charge(index)
         method, prefix = self.run.method(index), f"{index}/"

@@ -54,20 +54,27 @@ def run_rounds(
     return Outcome(loop.server, loop.history, loop.privacy_spent(), loop.failures)
 
 
-def greet(channel: Channel, ids: Mapping[str, Any]) -> dict[str, int]:
-    """Ask the clients for their row counts."""
+def greet(
+    channel: Channel, ids: Mapping[str, Any], n_parts: int = 0
+) -> tuple[dict[str, int], dict[str, list[int]]]:
+    """Ask the clients for their row counts: in all, and in each part that they have dealt."""
+    parts = {}
 
     def read(name: str, packet: Packet) -> int:
-        n_rows = packet.header.get("n_rows")
+        n_rows, parts[name] = packet.header.get("n_rows"), packet.header.get("parts", [])
         if type(n_rows) is not int or not 0 < n_rows <= _MAX_ROWS:
             raise MalformedPacketError(f"{n_rows!r} is not a row count")
+        own = parts[name]
+        counts = isinstance(own, list) and all(type(n) is int and n >= 0 for n in own)
+        if n_parts and not (counts and len(own) == n_parts and sum(own) == n_rows):
+            raise MalformedPacketError("the sizes of its folds do not add up to its rows")
         return n_rows
 
     hello = Packet({"step": "hello", "round": 0})
     sizes = dict(channel.ask(dict.fromkeys(sorted(ids), hello), read))
     if not sizes:
         raise ClientError(f"No client answered. {_reasons(channel, ids)}")
-    return sizes
+    return sizes, {name: parts[name] for name in sizes}
 
 
 def _reasons(channel: Channel, ids: Mapping[str, Any]) -> str:

@@ -39,11 +39,12 @@ class Run(ABC):
     #: What the labels are called and how they were spelt, for the result.
     target: TargetFormat | None = None
     fitted: dict[int, Any] = field(default_factory=dict)
-    #: At the coordinator: how each stage went, the clients' ids and row counts by name, and why
-    #: others are absent.
+    #: At the coordinator: how each stage went, the clients' ids and row counts by name, also
+    #: in each part that they have dealt for the folds, and why others are absent.
     outcomes: dict[int, Outcome] = field(default_factory=dict)
     ids: dict[str, Any] = field(default_factory=dict)
     sizes: dict[str, int] = field(default_factory=dict)
+    part_sizes: dict[str, list[int]] = field(default_factory=dict)
     gone: dict[str, str] = field(default_factory=dict)
     _methods: dict[int, Method] = field(default_factory=dict)
 
@@ -57,6 +58,15 @@ class Run(ABC):
     def fresh(self) -> "Run":
         """Return the same stages, with nothing fitted."""
         return replace(self, fitted={}, outcomes={}, _methods={})
+
+    @cached_property
+    def n_parts(self) -> int:
+        """How many parts each client deals its rows to, for the folds."""
+        return max(stage.fold.count for stage in self.stages)
+
+    def size(self, fold: Fold, name: str) -> int:
+        """At the coordinator, count the rows that a client has in a fold."""
+        return fold.size(name, self.sizes[name], self.part_sizes[name])
 
     @property
     def federations(self) -> list[Federation]:

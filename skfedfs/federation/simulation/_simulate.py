@@ -122,7 +122,10 @@ class _FaultyHost(Host):
     def handle(self, packet: Packet) -> Packet:
         if packet.header["step"] == "hello":
             self._fault.before_step("hello", 0)
-            return Packet({"n_rows": self._fault.alter_row_count(self.n_rows)})
+            claimed = self._fault.alter_row_count(self.n_rows)
+            parts = [size * claimed // self.n_rows for size in self._part_sizes]
+            parts[0] += claimed - sum(parts)
+            return Packet({"n_rows": claimed} | ({"parts": parts} if self.run.n_parts else {}))
         return super().handle(packet)
 
     def delay(self, packet: Packet) -> float:

@@ -29,6 +29,7 @@ from skfedfs.federation import (
     total_privacy_spent,
 )
 from skfedfs.federation.engine._bundle import Bundle
+from skfedfs.federation.engine._folds import deal_parts
 from skfedfs.model_selection import FederatedGridSearchCV
 
 pytestmark = pytest.mark.filterwarnings("ignore::skfedfs.federation.PrivacyWarning")
@@ -163,7 +164,9 @@ def test_every_row_of_a_search_bears_the_budget(releases, monkeypatch, delta, cv
     search = FederatedGridSearchCV(pipe, {K: [1, 2]}, cv=cv, federation=private(2.0, delta))
     labels = np.where(X[:, 2:4] > 1, np.nan, Y)
     assert simulate(search, Data(X, labels, CLIENTS), seed=0).privacy_spent_[:2] == (2.0, delta)
-    reads = np.array([np.isin(range(70), fold.rows("a", 70)) for fold in folds])
+    reads = np.array(
+        [np.isin(range(70), fold.rows("a", deal_parts("a", 70, fold.count))) for fold in folds]
+    )
     for read in np.unique(reads, axis=1).T:
         events = [event for event, mine in zip(releases, read, strict=True) if mine]
         assert outside_total(events, delta) == pytest.approx(2.0, abs=0.02)
