@@ -63,10 +63,6 @@ class Step(ABC):
         Whether `narrowed` gives what a new fit would, so that a search can share one fit.
     has_own_part : bool, default=False
         Whether each client completes the fitted step from its own rows, in `_own_part`.
-    own_parts : mapping of str to ndarray
-        Those parts, by the client's name. They are never sent, so a coordinator's copy has none.
-    home : str or None
-        The client whose copy this is, and whose part therefore applies to every row.
     setting_ : Setting
         The public facts of the fit.
     """
@@ -79,14 +75,32 @@ class Step(ABC):
     fills_missing = False
     nests = False
     has_own_part = False
-    own_parts: Mapping[str, Array] = MappingProxyType({})
-    home: str | None = None
+    _own_parts: Mapping[str, Array] = MappingProxyType({})
+    _home: str | None = None
 
     federation: Any
     random_state: Any
     verbose: int
     n_features_in_: int
     setting_: Setting
+
+    @property
+    def own_parts(self) -> dict[str, Array]:
+        """Each client's own part, by its name. None is sent, so a coordinator's copy has none."""
+        return dict(self._own_parts)
+
+    @own_parts.setter
+    def own_parts(self, parts: Mapping[str, Array]) -> None:
+        self._own_parts = parts
+
+    @property
+    def home(self) -> str | None:
+        """The client whose copy this is, and whose part therefore applies to every row."""
+        return self._home
+
+    @home.setter
+    def home(self, client: str | None) -> None:
+        self._home = client
 
     def parameters_per_label(self, setting: Setting) -> int:
         """Count the parameters of one label's model that the uploads would let anyone fit.
