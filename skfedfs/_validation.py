@@ -1,6 +1,7 @@
 """Checks on features, labels and client ids, shared by every estimator."""
 
 import math
+import re
 import warnings
 from numbers import Integral, Real
 from typing import Any
@@ -167,6 +168,7 @@ def check_features(
     allow it.
     """
     X = by_name(estimator, X)
+    _refuse_categories_and_dates(X)
     columns = X.columns if isinstance(X, pd.DataFrame) else None
     dtype = _NUMBER_TYPES if own_type else np.float64
     require_memory(
@@ -275,6 +277,25 @@ def _client_id(value: Any) -> int | str:
     raise ValueError(f"client_ids must be integers or strings, but one is {value!r}.")
 
 
+def _refuse_categories_and_dates(X: Any) -> None:
+    """Refuse the columns that scikit-learn would turn into numbers which mean nothing."""
+    if isinstance(X, pd.DataFrame):
+        types = dict(zip(X.dtypes, X.columns, strict=True))
+    elif isinstance(X, np.ndarray):
+        types = {X.dtype: 0}
+    else:  # polars and Arrow
+        schema = getattr(X, "schema", {})
+        pairs = schema.items() if isinstance(schema, dict) else ((f.name, f.type) for f in schema)
+        types = {kind: name for name, kind in pairs}
+    for kind, name in types.items():
+        if found := re.match("(?i)(categor|enum|dictionary)|date|time|duration|period", str(kind)):
+            raise ValueError(
+                f"X holds {'categories' if found[1] else 'dates or times'} in column {name!r}, "
+                "which are not numbers. Encode that column or drop it, as "
+                "skfedfs.datasets.load_frame does."
+            )
+
+
 def _refuse_unreadable_column(frame: pd.DataFrame) -> None:
     """Name the column that cannot become numbers, if there is one. scikit-learn does not."""
     all_sparse = all(isinstance(dtype, pd.SparseDtype) for dtype in frame.dtypes)
@@ -325,6 +346,12 @@ def _one_hot(y: Array) -> tuple[Matrix, Array]:
         if isinstance(value, float) and not value.is_integer():
             kind = "infinity" if np.isinf(value) else "continuous"
             raise ValueError(f"Unknown label type: {kind}. y holds {value}, which is no class.")
+    if len(y) > 20 and len(classes) > len(y) / 2:
+        warnings.warn(
+            f"y has {len(classes)} classes in {len(y)} rows, so it may be a measurement. These "
+            "estimators predict classes and labels, and do no regression.",
+            stacklevel=2,
+        )
     shape = len(y), len(classes)
     Y = sparse.csr_array((np.ones(len(y)), codes, np.arange(len(y) + 1)), shape=shape)
     return Y if shape[0] * shape[1] > _DENSE_LABELS else Y.toarray(), classes

@@ -102,8 +102,8 @@ def test_bad_ids_are_named(ids, message):
     ("columns", "message"),
     [
         ({"a": [1, 2], "town": ["3", "Köln"]}, "'Köln' in column 'town', row 1"),
-        ({"a": [1, 2], "town": pd.Categorical(["x", "y"])}, "'x' in column 'town', row 0"),
-        ({"a": [1, 2], "day": pd.date_range("2020", periods=2)}, "column 'day', row 0"),
+        ({"a": [1, 2], "town": pd.Categorical(["x", "y"])}, "categories in column 'town'"),
+        ({"a": [1, 2], "day": pd.date_range("2020", periods=2)}, "times in column 'day'"),
         ({10: [1, 2], 20: [1, np.nan]}, "NaN in column '20', first at row 1"),
         ({"a": pd.arrays.SparseArray([0.0, 1.0])}, "'a' of X is sparse with a fill value of nan"),
     ],

@@ -54,7 +54,8 @@ def load(name):
     if not all(path.is_file() for path in paths):
         raise SystemExit(f"{name} is not in {DATA}. Set SKFEDFS_DATA to the data sets' folder.")
     key = [(str(path), path.stat().st_mtime_ns) for path in paths]
-    return memo("data", key, lambda: load_file(paths if len(paths) > 1 else paths[0]))
+    # The papers count a nominal attribute of numbers as one column.
+    return memo("data", key, lambda: load_file(paths, accept="*"))
 
 
 @lru_cache(maxsize=2)

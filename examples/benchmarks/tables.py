@@ -59,7 +59,8 @@ def table(name):
         files = [DATA / f"mulan/birds-{part}.arff" for part in ("train", "test")]
         data = load_file(files, client_column="location")
     elif name.startswith("heart"):
-        data = load_files(sorted(DATA.glob("sites/heart/*")), labels="target", missing="nan")
+        files = sorted(DATA.glob("sites/heart/*"))
+        data = load_files(files, labels="target", missing="nan", accept="chol")
         data.target = (data.target[:, :1] == 0).astype(int)
         if name == "heart":
             rows = data.client_ids == "processed.cleveland"

@@ -6,6 +6,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+from skfedfs._advice import option
 from skfedfs.cli import _files
 
 _MOST = 10
@@ -16,8 +17,8 @@ def register(subparsers: Any) -> None:
     parser = subparsers.add_parser(
         "check",
         help="list what is wrong with a file, or draft a data dictionary",
-        description="List every departure of FILE from the data dictionary, and the gaps in each "
-        "column. Nothing is sent anywhere. The exit status is 1 if there is a departure.",
+        description="Show what is read from FILE, every doubt about it, and every departure from "
+        "the data dictionary. Nothing is sent anywhere. The exit status is 1 if there is either.",
     )
     parser.add_argument("file", metavar="FILE")
     parser.add_argument("--client-column", metavar="NAME", help="the column that names the client")
@@ -32,38 +33,47 @@ def register(subparsers: Any) -> None:
 
 
 def _run(args: argparse.Namespace) -> int:
-    from skfedfs.tables import check_file
+    from skfedfs.tables import check_file, count_missing, summarize
 
     options = _files.file_options(args) | {"client_column": args.client_column}
     if args.draft is not None:
         return _draft(args, options)
-    report = check_file(args.file, **options)
-    count = len(report.departures)
-    _show(f"{args.file}: {_counted(report.n_rows, 'row')}, {_counted(count, 'departure')}.")
-    ordered = sorted(report.departures, key=lambda one: (one.column or "", one.line or 0))
-    for column, departures in groupby(ordered, key=lambda one: one.column):
-        _show("\nThe file" if column is None else f"\nColumn {column!r}", keep="\n")
-        _list(list(departures), report.unit, None if args.all else _MOST)
-    if gaps := {name: count for name, count in report.gaps.items() if count}:
+    (data, problems, [table], _), notes = check_file(args.file, **options)
+    count = sum(max(1, len(one.lines)) for one in problems if not one.doubt)
+    doubts = f", {_counted(n, 'doubt')}" if (n := sum(bool(one.doubt) for one in problems)) else ""
+    _show(f"{args.file}: {_counted(table.n_rows, 'row')}, {_counted(count, 'departure')}{doubts}.")
+    if data is not None:
+        for line in summarize(data)[1:]:
+            if not line.startswith("Missing"):
+                _show(line)
+    _problems(problems, None if args.all else _MOST)
+    if data is not None and (gaps := count_missing(data)):
         width = max(map(len, [*gaps, "column"]))
-        print(f"\n{'column':<{width}}  {'gaps':>9}  share")
+        print(f"\n{'column':<{width}}  {'missing':>9}  share")
         for name, count in gaps.items():
-            _show(f"{name:<{width}}  {count:>9,}  {count / report.n_rows:>5.0%}")
-    elif report.gaps:
-        print("\nNo column has a gap.")
-    print(end="\n" if report.notes else "")
-    for note in report.notes:
+            _show(f"{name:<{width}}  {count:>9,}  {count / table.n_rows:>5.0%}")
+    print(end="\n" if notes else "")
+    for note in notes:
         _show(note)
-    return int(bool(report.departures))
+    return int(bool(problems))
 
 
-def _list(departures: list[Any], unit: str, most: int | None) -> None:
+def _problems(problems: list[Any], most: int | None) -> None:
+    ordered = sorted(problems, key=lambda one: (one.column or "", list(one.lines[:1])))
+    for column, own in groupby(ordered, key=lambda one: one.column):
+        _show("\nThe file" if column is None else f"\nColumn {column!r}", keep="\n")
+        _list(list(own), most)
+
+
+def _list(problems: list[Any], most: int | None) -> None:
     """Show each different problem with its places, and each different advice once."""
     places: dict[str, list[int]] = {}
     advice: dict[str, None] = {}
-    for line, _, what, remedy in departures:
-        places.setdefault(what, []).extend([] if line is None else [line])
-        advice[remedy] = None
+    unit = problems[0].unit
+    for one in problems:
+        places.setdefault(one.text, []).extend(one.lines)
+        keep = f" To take it as it stands, give {option('accept', [one.doubt])}."
+        advice[one.advice + keep * bool(one.doubt)] = None
     for what, lines in list(places.items())[:most]:
         shown = ", ".join(map(str, lines[:most]))
         more = f" and {len(lines) - most:,} more" if most and len(lines) > most else ""
@@ -77,14 +87,17 @@ def _list(departures: list[Any], unit: str, most: int | None) -> None:
 
 def _draft(args: argparse.Namespace, options: dict[str, Any]) -> int:
     from skfedfs._utils import atomic_path, writable_path
-    from skfedfs.tables import dictionary_text, draft_dictionary
+    from skfedfs.tables import check_file, dictionary_text, draft_dictionary, explain
 
     target = writable_path(args.draft)
     if args.dictionary is not None:
         raise ValueError("--draft makes a dictionary from the rows alone. Leave out --dictionary.")
     if target.exists():
         raise FileExistsError(f"{args.draft} exists, and a draft never replaces a file.")
-    document = draft_dictionary(args.file, **options)
+    reading = check_file(args.file, **options)[0]
+    if reading.data is None:
+        raise ValueError(explain(reading.problems))
+    document = draft_dictionary(reading)
     text = dictionary_text(document, toml=Path(args.draft).suffix.lower() == ".toml")
     with atomic_path(target) as scratch:
         scratch.write_text(text, encoding="utf-8")
@@ -93,6 +106,7 @@ def _draft(args: argparse.Namespace, options: dict[str, Any]) -> int:
         f"Wrote {args.draft}: {_counted(roles.count('feature'), 'feature')}, "
         f"{_counted(roles.count('label'), 'label column')}, {roles.count('ignore')} ignored."
     )
+    _problems(reading.problems, _MOST)
     if "label" not in roles:
         print("Give each label the role 'label' there, or draft it again with --labels.")
     warnings.warn(

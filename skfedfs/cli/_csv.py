@@ -2,7 +2,7 @@
 
 import csv
 import gzip
-import math
+import re
 import sys
 from pathlib import Path
 from typing import Any, TextIO
@@ -15,9 +15,23 @@ from skfedfs.cli._output import note
 from skfedfs.tables import plain_name
 
 _BLOCK_CELLS = 2**18
+_SIGNED = re.compile(r"[-+][0-9]+(\.[0-9]+)?")
 _OTHER_FORMATS = (
     *(".arff", ".mat", ".parquet", ".svm", ".svmlight", ".libsvm"),
-    *(".xls", ".xlsx", ".json", ".npy", ".npz", ".zip", ".bz2", ".xz", ".zst"),
+    *(
+        ".dta",
+        ".sav",
+        ".jsonl",
+        ".xls",
+        ".xlsx",
+        ".json",
+        ".npy",
+        ".npz",
+        ".zip",
+        ".bz2",
+        ".xz",
+        ".zst",
+    ),
 )
 
 
@@ -25,7 +39,7 @@ def check_table_path(path: str | None, inputs: list[str]) -> None:
     """Refuse, before any work, a path that is an input or that promises another format."""
     if path is not None:
         check_output(path, inputs)
-        if plain_name(Path(path)).suffix.lower() in _OTHER_FORMATS:
+        if Path(path.lower().removesuffix(".gz")).suffix in _OTHER_FORMATS:
             raise ValueError(f"Cannot write {path}: the output is text. Use .csv or .tsv.")
 
 
@@ -48,15 +62,21 @@ def write_table(
 
 
 def _write(file: TextIO, header: list[str], blocks: list[Matrix], ids: Any, delimiter: str) -> None:
-    writer = csv.writer(file, delimiter=delimiter, lineterminator="\n")
-    writer.writerow(map(as_text_cell, header))
-    step = max(1, _BLOCK_CELLS // len(header))
+    csv.writer(file, delimiter=delimiter, lineterminator="\n").writerow(map(as_text_cell, header))
+    step, is_odd = max(1, _BLOCK_CELLS // len(header)), re.compile(f'[{delimiter}"\r\n]').search
     for start in range(0, blocks[0].shape[0], step):
         rows = np.hstack([dense(block[start : start + step]) for block in blocks])
-        for at, row in enumerate(rows.tolist(), start):
-            lead = [] if ids is None else [as_text_cell(str(ids[at]))]
-            writer.writerow([*lead, *map(_cell, row)])
-
-
-def _cell(value: float) -> str:
-    return "" if math.isnan(value) else repr(value).removesuffix(".0")
+        form = delimiter.join(["%r"] * rows.shape[1]) + "\n"
+        text = (form * len(rows) % tuple(rows.ravel().tolist())).replace("nan", "")
+        text = text.replace(f".0{delimiter}", delimiter).replace(".0\n", "\n")
+        lines = text.split("\n")[:-1]
+        if ids is None:  # An empty line would be no row.
+            file.writelines(f"{line}\n" if line else '""\n' for line in lines)
+            continue
+        # A spreadsheet runs no number as a formula, so an id such as -5 stays as it is.
+        own = (
+            one if _SIGNED.fullmatch(one) else as_text_cell(one)
+            for one in ids[start : start + step]
+        )
+        cells = ('"' + one.replace('"', '""') + '"' if is_odd(one) else one for one in own)
+        file.writelines(f"{a}{delimiter}{b}\n" for a, b in zip(cells, lines, strict=True))

@@ -8,6 +8,7 @@ from typing import Any
 FILE_OPTIONS = (
     "ignore",
     "categorical",
+    "accept",
     "group_column",
     "weight_column",
     "missing",
@@ -32,7 +33,7 @@ def add_file_arguments(parser: argparse.ArgumentParser, *, allow_nan: bool = Tru
     add(
         "--site-file",
         metavar="PATH",
-        help="how this export differs; default: NAME.site.toml beside NAME.csv or the dictionary",
+        help="how this export differs, or none; default: NAME.site.toml beside NAME.csv",
     )
     add(
         "--labels",
@@ -40,8 +41,9 @@ def add_file_arguments(parser: argparse.ArgumentParser, *, allow_nan: bool = Tru
         help="the label columns: names with commas, a pattern such as 'label_*', a count (3 for "
         "the first three, -3 for the last three), one column of tags, or a Mulan XML file",
     )
-    add("--ignore", type=names, metavar="NAMES", help="columns to leave out, such as ids")
+    add("--ignore", type=names, metavar="NAMES", help="columns to leave out")
     add("--categorical", type=names, metavar="NAMES", help="columns to encode as 0/1 per value")
+    add("--accept", type=names, metavar="NAMES", help="columns to take as they stand; '*' is all")
     add(
         "--group-column",
         metavar="NAME",
@@ -69,7 +71,10 @@ def add_file_arguments(parser: argparse.ArgumentParser, *, allow_nan: bool = Tru
 def file_options(args: argparse.Namespace) -> dict[str, Any]:
     """Return the keyword arguments for `load_file` that the user gave."""
     given = {name: getattr(args, name) for name in ("labels", *FILE_OPTIONS)}
-    given["site"] = given.pop("site_file")
+    given["site"] = False if (site := given.pop("site_file")) == "none" else site
+    is_one = isinstance(args.labels, str) and args.dictionary is None
+    if is_one and vars(args).get("multiclass") and args.labels not in (args.categorical or ()):
+        given["categorical"] = [*(args.categorical or ()), args.labels]  # even if yes and no
     return {name: value for name, value in given.items() if value is not None}
 
 

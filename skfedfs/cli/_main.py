@@ -78,4 +78,6 @@ def _warn(said: set[str], message: Any, *_: Any, **__: Any) -> None:
 
 
 def _say(kind: str, message: str) -> None:
-    print(f"skfedfs: {kind}: {with_flags(' '.join(message.split()))}", file=sys.stderr)
+    """Print a message on one line, or a line for each of its doubts, which end in a full stop."""
+    for line in re.split(r"(?<=\.)\n(?=\S)", message) if kind == "error" else [message]:
+        print(f"skfedfs: {kind}: {with_flags(' '.join(line.split()))}", file=sys.stderr)

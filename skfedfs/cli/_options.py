@@ -34,6 +34,7 @@ def as_flag(name: str, value: Any) -> str:
     if value is ... or value is True:
         return _FLAGS[name]
     text = ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+    text = "none" if (name, text) == ("site", "False") else text
     return f"{_FLAGS[name]} {shlex.quote(text)}"
 
 

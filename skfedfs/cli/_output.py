@@ -10,9 +10,11 @@ def note(message: str) -> None:
 
 
 def note_dropped_rows(data: Any, name: str | None = None) -> None:
-    """Say how many rows ``--missing drop`` left out of a loaded file, if any."""
-    if data.n_dropped:
-        note(f"Rows dropped{f' from {name}' if name else ''} for missing values: {data.n_dropped}.")
+    """Say briefly what was read from files."""
+    from skfedfs.tables import summarize
+
+    for line in summarize(data):
+        note(f"{name}: {line}" if name else line)
 
 
 def printable(text: str) -> str:

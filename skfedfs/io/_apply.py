@@ -2,7 +2,6 @@
 
 import copy
 import os
-import warnings
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -10,18 +9,18 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.base import is_classifier
-from sklearn.utils import Bunch
+from sklearn.utils import Bunch, get_tags
 
 from skfedfs._advice import option
 from skfedfs._rows import has_nan
 from skfedfs._utils import Matrix, dense
 from skfedfs.federation import Step
 from skfedfs.io._names import fit_own_model, needed_columns, steps_in, through_steps
+from skfedfs.io._outside import rows_without_risk
 from skfedfs.io._results import load_pipeline
 from skfedfs.io._selection import SavedSelection
 from skfedfs.selectors import BaseSelector
-from skfedfs.summaries import column_sums
-from skfedfs.tables import align, listed, load_file
+from skfedfs.tables import align, count_missing, covered, listed, load_file
 
 Log: TypeAlias = Callable[[str], None]
 
@@ -98,7 +97,9 @@ def predict_file(
     Returns
     -------
     probabilities : DataFrame
-        A column for each label, and the file's rows in their order.
+        A column for each label, and the file's rows in their order. A row that has no data, or a
+        value far outside what the study saw, gets NaN and a warning, unless `accept` covers the
+        columns.
     """
     result = _opened(result)
     if not is_classifier(model := steps_in(result)[-1]):
@@ -117,12 +118,14 @@ def predict_file(
         labels = getattr(result, "label_names_", data.target_names)
         fit_own_model(result, X, align(data, data.feature_names, labels, source=str(train)).target)
 
-    options |= {"labels": False, "client_column": id_column}
+    options |= {"labels": False, "id_column": id_column}
     data, X, _ = _read(result, path, options, log, complete=True)
     X = through_steps(result, X)
+    risks = model.predict_proba(X) if local else model._apply(X)
+    risks[rows_without_risk(result, data, path, options.get("accept"))] = np.nan
     return pd.DataFrame(
-        model.predict_proba(X) if local else model._apply(X),
-        index=None if id_column is None else pd.Index(data.client_ids, name=id_column),
+        risks,
+        index=None if id_column is None else pd.Index(data.row_ids, dtype=object, name=id_column),
         columns=[str(name) for name in getattr(result, "label_names_", model.classes_)],
     )
 
@@ -156,7 +159,11 @@ def _read(
     """
     steps = steps_in(result)
     fills = any(isinstance(step, Step) and step.fills_missing for step in steps)
+    fills = fills or all(get_tags(step).input_tags.allow_nan for step in steps)
     options = _saved_options(result, fills)
+    accepted = given.get("accept")
+    if accepted is not None and "accept" in options:
+        given = given | {"accept": np.r_[np.ravel(options["accept"]), np.ravel(accepted)].tolist()}
     if layout := [key for key in _LAYOUT if options.get(key) is not None and key not in given]:
         flags = " ".join(option(key, options[key]) for key in layout)
         log(f"Reading {file} as the study's files were: {flags}")
@@ -173,9 +180,7 @@ def _read(
     else:
         names, needed = steps[0].feature_names_in_.tolist(), needed_columns(result)
         columns = [names[j] for j in needed]
-        with warnings.catch_warnings():  # each row's id would be called a client
-            warnings.filterwarnings("ignore", ".* leaves out every row of the client")
-            data = load_file(file, **options | given | {"columns": columns})
+        data = load_file(file, **options | given | {"columns": columns})
         if expanded := [name for name in columns if name in data.categories]:
             raise ValueError(
                 f"Column {expanded[0]!r} was selected as a number, but {file} is read with the "
@@ -183,20 +188,22 @@ def _read(
             )
         # A result that was fitted on files has a name for each of their categories.
         if data.categories and hasattr(result, "reading_") and not data.declared:
-            _warn_of_new_categories(file, options | given, list(data.categories), names)
+            _refuse_new_categories(file, data, names, accepted)
         X = _spread(data.data, needed, len(names))
     if complete and not fills and has_nan(X):
         raise ValueError(f"{file} has gaps, and the study fills none. Run it with --impute.")
-    if (used := getattr(result, "site_files_", None)) and not data.site_files:
-        warnings.warn(
-            f"The study's files were read with the site files {listed(used)}, and {file} with "
-            f"none. If it has a site's own units or codes, give that one with {option('site')}.",
-            stacklevel=2,
+    is_told = "site" in given or covered(accepted, ["*"])
+    if (used := getattr(result, "site_files_", None)) and not (data.site_files or is_told):
+        raise ValueError(
+            f"The study's files were read with the site files {listed(used)}, and {file} has none. "
+            f"Give its site's own with {option('site')}. If it is in the agreed units and codes, "
+            f"give {option('site', False)}."
         )
     if data.n_dropped:
         log(f"Rows dropped for missing values: {data.n_dropped}.")
-    if fills:
-        _note_gaps(data, file, log)
+    if gaps := sorted(count_missing(data).items(), key=lambda one: -one[1]):
+        most = ", ".join(f"{count} in {name!r}" for name, count in gaps[:5])
+        log(f"Missing in the {X.shape[0]} rows of {file}: {most}{', and more' * (len(gaps) > 5)}.")
     return data, sparse.csr_array(X) if sparse.issparse(X) else X, names
 
 
@@ -208,28 +215,19 @@ def _saved_options(result: Any, fills: bool) -> dict[str, Any]:
     return options | ({"missing": "nan"} if fills else {})
 
 
-def _warn_of_new_categories(
-    file: Any, options: dict[str, Any], columns: list[str], names: list[str]
-) -> None:
-    whole = {"columns": columns, "categorical": columns, "missing": "nan"}
-    data = load_file(file, **options | whole | {"labels": False, "client_column": None})
-    for column, found in data.categories.items():
-        known = [name[len(column) + 1 :] for name in names if name.startswith(f"{column}=")]
-        if new := [category for category in found if category not in known]:
-            warnings.warn(
-                f"{file}: column {column!r} holds {listed(new)}, which the study never saw, so "
-                f"those rows count as none of {listed(known)}.",
-                stacklevel=2,
+def _refuse_new_categories(file: Any, data: Bunch, names: list[str], accept: Any) -> None:
+    said = []
+    for column, found in data.all_categories.items():
+        start = f"{column}=".casefold()
+        known = [name[len(start) :] for name in names if name.casefold().startswith(start)]
+        if (new := [one for one in found if one not in known]) and not covered(accept, [column]):
+            said.append(
+                f"{file}: column {column!r} holds {listed(new)}, which the study never saw. Say in "
+                f"a site file which of {listed(known)} is meant, or give "
+                f"{option('accept', [column])} to count it as none of them."
             )
-
-
-def _note_gaps(data: Bunch, file: Any, log: Log) -> None:
-    X = sparse.csr_array(data.data) if sparse.issparse(data.data) else data.data
-    gaps = X.shape[0] - column_sums(X)["n"]
-    if len(order := np.argsort(-gaps, kind="stable")[: np.count_nonzero(gaps)]):
-        most = ", ".join(f"{gaps[j]:.0f} in {data.feature_names[j]!r}" for j in order[:5])
-        more = ", and more" if len(order) > 5 else ""
-        log(f"Gaps filled in the {X.shape[0]} rows of {file}: {most}{more}.")
+    if said:
+        raise ValueError("\n".join(said))
 
 
 def _spread(X: Matrix, places: Any, width: int) -> Matrix:

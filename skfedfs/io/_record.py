@@ -62,6 +62,8 @@ def restore_source(estimator: Any, document: dict[str, Any]) -> None:
     for key in ("reading", "lacking"):
         if key in document:
             setattr(estimator, f"{key}_", dict(document[key]))
+    if "reading" in document and str(document.get("skfedfs")).startswith(("0.1.", "0.2.")):
+        estimator.reading_["accept"] = "*"  # Those versions took every column as it stood.
     estimator.site_files_ = [str(name) for name in document.get("site_files", ())]
 
 

@@ -8,14 +8,23 @@ from sklearn.utils import Bunch
 
 from skfedfs._rows import has_nan
 from skfedfs.federation import MalformedPacketError
-from skfedfs.tables import agree_on_names, align, listed, match, origins
+from skfedfs.tables import (
+    agree_on_names,
+    align,
+    covered,
+    doubt_spellings,
+    explain,
+    listed,
+    match,
+    origins,
+)
 
 Description: TypeAlias = dict[str, Any]
 
 #: The reading options that a site tells. They hold no line number and no column that it leaves out.
 _TOLD_OPTIONS = {
     *("labels", "categorical", "missing", "unrecorded", "dictionary", "variables", "sheet"),
-    *("tag_separator", "delimiter", "decimal", "encoding", "header"),
+    *("tag_separator", "delimiter", "decimal", "encoding", "header", "accept"),
 }
 
 
@@ -111,6 +120,10 @@ def agree(
                 "so does not tell under privacy. Give the label names (--label-names), or start "
                 "the site with a data dictionary."
             )
+    accepted = [one["reading"].get("accept") for one in descriptions.values()]
+    doubts = doubt_spellings(descriptions.values())
+    if left := [d for d in doubts if not any(covered(one, [str(d.doubt)]) for one in accepted)]:
+        raise ValueError(explain(left))
     found = agree_on_names(list(descriptions.values()))
     features = found[0] if feature_names is None else list(feature_names)
     labels = found[1] if label_names is None else list(label_names)

@@ -22,6 +22,8 @@ from skfedfs.sites._job import Job, agreed_run, seeded
 from skfedfs.sites._keys import is_site_name
 from skfedfs.sites._link import Link
 from skfedfs.sites._site import PROTOCOL
+from skfedfs.sites._table import OTHER_UNIT
+from skfedfs.tables import listed
 
 _FAREWELL_SECONDS = 10
 
@@ -84,12 +86,17 @@ def _lead(job: Job, runtime: Link, outline: Run) -> Any:
         warnings.warn(f"The result was not sent to the sites: {error}.", stacklevel=2)
         _end(runtime, "error")
         return estimator
+    doubts = []
     for reply in replies:
         if isinstance(reply.answer, Exception):
-            problem = str(reply.answer).rstrip(".")
+            if OTHER_UNIT in (problem := str(reply.answer).rstrip(".")):
+                doubts.append(reply.client)
+                continue
             warnings.warn(
                 f"Site {reply.client!r} did not take the result: {problem}.", stacklevel=2
             )
+    if doubts:
+        raise ValueError(f"The result is in doubt. At {listed(sorted(doubts))}, {OTHER_UNIT}.")
     return estimator
 
 

@@ -258,6 +258,7 @@ class Site:
             make_own(result, host.name, host.data)
         except Exception as error:  # it reads the rows, so the coordinator must not see it fail
             self.log(f"The result lacks this site's own part: {type(error).__name__}: {error}")
+        self.table.check_units(result, host.name, data)
         self._on_result(result)
         self.n_results += 1
 

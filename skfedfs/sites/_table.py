@@ -9,14 +9,27 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import Bunch
 
+from skfedfs._advice import option
 from skfedfs._data import Data
 from skfedfs._rows import has_nan
 from skfedfs._utils import dense
 from skfedfs._validation import check_groups, check_labels
 from skfedfs.federation import Run
+from skfedfs.model_selection import FederatedGridSearchCV
 from skfedfs.sites._columns import may_lack_labels
 from skfedfs.sites._refusal import RefusedError
-from skfedfs.tables import align, listed
+from skfedfs.tables import (
+    UNIT_ADVICE,
+    align,
+    count_missing,
+    covered,
+    in_other_units,
+    listed,
+    load_file,
+)
+
+#: A site's reason for not taking a result. It names no column, since a secure sum hides which.
+OTHER_UNIT = "a column may be in another unit than at the other sites; its own output says which"
 
 
 class SiteFile:
@@ -34,7 +47,7 @@ class SiteFile:
         self.own: Bunch | None = None
         self.problem = ""
         try:
-            self.own = _checked(data() if isinstance(data, partial) else data)
+            self.own = _checked(_load(data) if isinstance(data, partial) else data)
         except ValueError as error:
             given = {} if self._read is None else self._read.keywords
             if self._read is None or any(given.get(key) for key in ("labels", "dictionary")):
@@ -129,6 +142,25 @@ class SiteFile:
                 "dictionary (--dictionary) the site refuses a misspelt name, at no cost."
             )
 
+    def check_units(self, result: Any, name: str, data: Bunch) -> None:
+        """Refuse a study whose totals show that a column here may be in another unit."""
+        if not isinstance(result, FederatedGridSearchCV) or result.evidence_.flags is None:
+            return
+        own = result.evidence_.flags[result.evidence_.flags.client.astype(str) == name]
+        n_rows = np.full(len(own), data.data.shape[0])
+        ours, theirs = (
+            [n_rows, *(own[start + key].to_numpy(float) for key in ("mean", "deviation"))]
+            for start in ("", "others_")
+        )
+        odd = own.column[in_other_units(ours, theirs)].tolist()
+        accepted = covered(data.get("options", {}).get("accept"), odd)
+        if odd := [column for column in odd if column not in accepted]:
+            raise RefusedError(
+                OTHER_UNIT,
+                detail=f"The level and the spread of {listed(odd)} differ by one factor. "
+                f"{UNIT_ADVICE} To take it as it stands, give {option('accept', odd)}.",
+            )
+
     def _read_with(self, dictionary: dict[str, Any], private: bool) -> Bunch:
         if _dictionary_of(self.own) is not None:
             raise RefusedError("its data dictionary is not that of the job")
@@ -141,7 +173,7 @@ class SiteFile:
         if self._last is None or dictionary != _dictionary_of(self._last):
             self._last = None
             try:
-                self._last = _checked(self._read(dictionary=dictionary))
+                self._last = _checked(_load(partial(self._read, dictionary=dictionary)))
             except ValueError as error:
                 raise RefusedError(
                     "its file does not fit the job's data dictionary; its own output says where",
@@ -149,6 +181,19 @@ class SiteFile:
                 ) from None
             self._log("Read the file with the job's data dictionary.")
         return self._last
+
+
+def _load(read: partial[Bunch]) -> Bunch:
+    """Keep missing values unless the site says otherwise. A run may then be refused."""
+    if "missing" in read.keywords or read.func is not load_file:
+        return read()
+    data = read(missing="nan")
+    lacking = {name for names in data.lacking.values() for name in names}
+    if count_missing(data).keys() - lacking - {*data.target_names, *data.label_categories}:
+        data.decided_by_rows.append(f"Some values are missing. Give {option('missing', 'nan')}.")
+    else:
+        del data.options["missing"]
+    return data
 
 
 def _dictionary_of(data: Bunch | None) -> Any:

@@ -1,10 +1,8 @@
 """Giving data from several files or sites the same columns, by name."""
 
 import re
-import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -13,9 +11,10 @@ from sklearn.utils import Bunch
 
 from skfedfs._advice import option
 from skfedfs._utils import Array, Matrix, dense
-from skfedfs.tables._names import covered, in_order, lacks, listed, look_alikes, match
+from skfedfs.tables._matrix import to_csr, unknown_at
+from skfedfs.tables._names import covered, in_order, lacks, match
 from skfedfs.tables._options import items
-from skfedfs.tables._table import check_size, to_csr, unknown_at
+from skfedfs.tables._table import check_size
 
 _NUMBERED = re.compile("x[0-9]+")
 # In place of a column's index: one of zeros, and one of NaN.
@@ -122,31 +121,10 @@ def _union(files: list[tuple[Sequence[str], Mapping[str, Sequence[str]], bool]])
                 levels.setdefault(name if at is None else columns[at], []).append(categories[name])
         new = [name for name, at in zip(own, found, strict=True) if at is None]
         columns = list(dict.fromkeys(columns + new))
-    for column, sets in levels.items():
-        _warn_of_spellings(column, sets)
     every = {name: in_order(v for one in sets for v in one) for name, sets in levels.items()}
     return [
         name for c in columns for name in ([f"{c}={v}" for v in every[c]] if c in every else [c])
     ]
-
-
-def _warn_of_spellings(column: str, sets: list[Sequence[str]]) -> None:
-    """Warn if two files share no category of a column, or one seems to abbreviate the other's."""
-    for one, other in combinations(dict.fromkeys(map(frozenset, sets)), 2):
-        ours, theirs = in_order(one - other), in_order(other - one)
-        pairs = (
-            sorted((a.casefold(), b.casefold()), key=len) for a in ours[:50] for b in theirs[:50]
-        )
-        short = any(a.isalpha() and a != b and b.startswith(a) for a, b in pairs)
-        is_apart = not one & other and min(len(one), len(other)) > 1
-        if short or (is_apart and not look_alikes([*ours, *theirs])):
-            warnings.warn(
-                f"Column {column!r} holds {listed(ours)} in one file and {listed(theirs)} in "
-                "another, so each gets a column of its own. If they mean the same, say so in a "
-                "site file.",
-                stacklevel=2,
-            )
-            return
 
 
 def _locate(

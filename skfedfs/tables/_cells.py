@@ -2,32 +2,34 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping
+from itertools import pairwise
 from typing import TypeVar
 
 import numpy as np
 
-from skfedfs._advice import option
-from skfedfs._utils import Array
-from skfedfs.tables._names import clean, quoted
+from skfedfs.tables._names import clean
 from skfedfs.tables._options import Rule
-from skfedfs.tables._table import Number, Table
+from skfedfs.tables._table import Number
 
 T = TypeVar("T")
 
 REQUIRED = "the value is missing, but the dictionary requires one."
-SAY_WHAT_IT_MEANS = "Correct it, or say in the site file what it means."
+SAY_WHAT_IT_MEANS = (
+    "Correct it, or say in the dictionary or the site file what it means: "
+    'values = { "CELL" = VALUE }, or missingValues = ["CELL"].'
+)
 _ABSENT = {"", "?", "na", "n/a", "n.a.", "#n/a", "#nv", "<na>", "nan", "null", "\\n"}
 # Where a number belongs, these too say that there is none. As categories they mean something.
 _NO_NUMBER = _ABSENT | {"none", "-", "--", "–", "—", "."}
 _SPREADSHEET_ERROR = re.compile(r"#(div/0!|[^\W\d]+[!?])")
 # Spreadsheets write their booleans in the user's language.
-_YES = "true yes y t on wahr ja vrai oui verdadero sí si sì vero verdadeiro sim waar"
-_NO = "false no n f off falsch nein faux non falso não onwaar nee"
+_YES = "true yes y t on wahr ja vrai oui verdadero sí si sì vero verdadeiro sim waar checked"
+_NO = "false no n f off falsch nein faux non falso não onwaar nee unchecked"
 _BOOLEANS = dict.fromkeys(_YES.split(), 1.0) | dict.fromkeys(_NO.split(), 0.0)
 _TICKS = {"x", "✓", "✔"}
 
 _PLAIN = {mark: re.compile(rf"-?[0-9]+(?:[{mark}][0-9]+)?(?:e[-+]?[0-9]+)?") for mark in ".,"}
-_CURRENCY = re.compile("[$€£¥₹]")
+CURRENCY = re.compile("[$€£¥₹]")
 _FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)} | {0x2212: 45, 0x2013: 45}
 _DIGITS = {
     mark: re.compile(
@@ -53,7 +55,7 @@ def to_number(cell: str, decimal: str = ".") -> float | None:
         return np.nan
     if text in _BOOLEANS:
         return _BOOLEANS[text]
-    text = _CURRENCY.sub("", text, count=1).translate(_FULL_WIDTH).strip()
+    text = CURRENCY.sub("", text, count=1).translate(_FULL_WIDTH).strip()
     negative = text[:1] == "-" or text[-1:] == "-" or text[:1] + text[-1:] == "()"
     if text[:1] + text[-1:] == "()":
         text = text[1:-1]
@@ -109,10 +111,33 @@ def level_values(levels: list[str]) -> dict[str, float] | None:
     return values if len(set(values.values())) == len(numbers) and not is_mixed else None
 
 
+def is_yes_or_no(cells: Iterable[str], decimal: str = ".", label: bool = False) -> bool:
+    """Decide for a whole column whether words such as T and no mean yes and no."""
+    numbers, letters = set(), set()
+    for cell in cells:
+        value = (to_label if label else to_number)(cell, decimal)
+        if value is None or (value == value and value not in (0, 1, -label)):
+            return False
+        if not is_truth(cell):
+            numbers.update([value] if value == value else [])
+        elif len(word := unwrap(cell).casefold()) == 1:
+            letters.add(word)
+    # Beside numbers, a lone T or N is a code such as "trace".
+    return (letters <= {"y", "n"} or letters <= {"t", "f"}) and (label or not (letters and numbers))
+
+
+def count_lists(cells: Iterable[str]) -> int:
+    """Count the different cells with a comma, if each could be rising choices such as 1,3."""
+    lists = [cell.split(",") for cell in set(cells) if "," in cell]
+    choices = all(re.fullmatch("[1-9][0-9]?", one) for cell in lists for one in cell)
+    return len(lists) * (choices and all(int(a) < int(b) for c in lists for a, b in pairwise(c)))
+
+
 def as_code(text: str, marks: str = ".,") -> float | None:
-    """Read a code such as -99 as a number, with the first decimal mark that fits."""
+    """Read a code such as -99 as a number, with the first decimal mark that fits. 00 is none."""
     numbers = (to_number(text, mark) for mark in marks if re.search("[0-9]", text))
-    return next((number for number in numbers if number is not None and number == number), None)
+    found = next((number for number in numbers if number is not None and number == number), None)
+    return None if re.match("0[0-9]", text) else found
 
 
 def looker(known: Mapping[str, T], decimal: str = ".") -> Callable[[str], T | None]:
@@ -136,20 +161,29 @@ def looker(known: Mapping[str, T], decimal: str = ".") -> Callable[[str], T | No
     return find
 
 
-def respell(cells: list[str], rule: Rule | None, decimal: str = ".") -> list[str]:
-    """Replace the cells that a rule gives another spelling, or declares to be missing."""
-    if rule is None or not rule.spellings:
+def respell(cells: list[str], rule: Rule, decimal: str = ".") -> list[str]:
+    """Remove a declared unit, and replace the cells that have another spelling or are missing."""
+    if rule.unit:
+        ending = re.compile(rf"(?<=[0-9])\s*{re.escape(rule.unit)}\s*$")
+        cells = [ending.sub("", cell) if rule.unit in cell else cell for cell in cells]
+    if not rule.spellings:
         return cells
-    return [
-        cell if meant is None else meant
-        for cell, meant in zip(cells, map(looker(rule.spellings, decimal), cells), strict=True)
-    ]
+    find = looker({name: name for name in rule.categories} | dict(rule.spellings), decimal)
+    return [cell if (meant := find(cell)) is None else meant for cell in cells]
+
+
+def as_declared(cell: str, rule: Rule) -> str:
+    """Remove from a number what the rule's groupChar and bareNumber allow in it."""
+    if isinstance(cell, Number) or (rule.bare and not rule.grouping) or not re.search(r"\d", cell):
+        return cell
+    cell = cell if rule.bare else re.sub(r"^[^-\d]*|\D*$", "", cell)
+    return cell.replace(rule.grouping, "")
 
 
 def settle_decimal(cells: Iterable[str]) -> str | None:
     """Find the decimal mark from the first number that can be read in one way only."""
     for cell in cells:
-        if "," in cell or "." in cell:
+        if ("," in cell or "." in cell) and not isinstance(cell, Number):
             point, comma = to_number(cell, "."), to_number(cell, ",")
             if (point is None) != (comma is None):
                 return "," if point is None else "."
@@ -162,77 +196,3 @@ def is_ambiguous(cell: str, marks: str) -> bool:
         return False
     point, comma = to_number(cell, "."), to_number(cell, ",")
     return point is not None and comma is not None and abs(point - comma) > 0
-
-
-def bare(cells: list[str], rule: Rule | None) -> list[str]:
-    """Remove the declared unit from the end of each cell."""
-    if rule is None or not rule.unit:
-        return cells
-    ending = re.compile(rf"(?<=[0-9])\s*{re.escape(rule.unit)}\s*$")
-    return [ending.sub("", cell) if rule.unit in cell else cell for cell in cells]
-
-
-def read_numbers(table: Table, column: int, decimal: str, *, label: bool) -> Array:
-    """Read a column of text as numbers, with NaN where one is missing."""
-    cells, rule = table.cells(column), table.rules.get(column)
-    decimal = (rule and rule.decimal) or decimal
-    texts = respell(bare(cells.values, rule), rule, decimal)
-    read = to_label if label else to_number
-    values = [read(text, decimal) for text in texts]
-    kind = rule.kind if rule else None
-    if rule and rule.truths:
-        for at, truth in enumerate(map(looker(rule.truths, decimal), texts)):
-            is_usual = texts[at].strip().casefold() in ("true", "false") or values[at] != values[at]
-            if truth is not None or (rule.only_truths and not is_usual):
-                values[at] = truth
-    elif kind != "boolean" and (kind or not label):
-        words = [at for at, text in enumerate(texts) if is_truth(text)]
-        for at in words if words and (kind or not _is_yes_or_no(texts, values, words)) else ():
-            values[at] = None
-    if len(symbols := dict.fromkeys(_CURRENCY.findall("".join(texts)))) > 1:
-        others = [any(symbol in text for symbol in list(symbols)[1:]) for text in texts]
-        advice = f"Convert it, or use {option('ignore')}."
-        table.refuse(cells.rows(others), column, "the column mixes currencies.", advice)
-    if None in values:
-        rows = cells.rows([value is None for value in values])
-        table.refused[column] = rows
-        what, advice = _unreadable(table, texts[cells.codes[rows[0]]], decimal, kind, label)
-        table.refuse(rows, column, lambda row: f"{quoted(cells.at(row))} is not {what}.", advice)
-    return np.array(values, dtype=np.float64)[cells.codes]
-
-
-def not_a_label() -> tuple[str, str]:
-    """Say what a label is, and how labels are given."""
-    return "a label (0/1, -1/+1, yes/no or true/false)", (
-        f"Check {option('labels')}: a count takes the first columns, a negative count the last, "
-        "and one name, not in a list, reads a column of tags. Label columns named in "
-        f"{option('categorical')} hold classes, and with {option('tag_separator')} they hold tags."
-    )
-
-
-def _is_yes_or_no(texts: list[str], values: list[float | None], words: list[int]) -> bool:
-    """Decide for a whole column whether words such as T and no mean yes and no."""
-    spelt = set(words)
-    numbers = {v for at, v in enumerate(values) if at not in spelt and v is not None and v == v}
-    letters = {word for at in words if len(word := unwrap(texts[at]).casefold()) == 1}
-    # Beside numbers, a lone T or N is a code such as "trace".
-    one_pair = letters <= {"y", "n"} or letters <= {"t", "f"}
-    return numbers <= {0, 1} and one_pair and not (letters and numbers)
-
-
-def _unreadable(
-    table: Table, cell: str, decimal: str, kind: str | None, label: bool
-) -> tuple[str, str]:
-    """Say what a cell should have been, and what can be done."""
-    if label and not kind:
-        return not_a_label()
-    if is_value(cell) and not is_truth(cell) and kind != "boolean":
-        advice = f"Use one mark throughout the file, and name it with {option('decimal')}."
-        return f"a number where the decimal mark is {decimal!r}", advice
-    if kind:
-        return "yes or no" if kind == "boolean" else "a number", SAY_WHAT_IT_MEANS
-    skip = "" if table.lines is None else f"; {option('skip_lines')} passes over a line of no data"
-    return "a number", (
-        f"Leave the column out with {option('ignore')}, encode it with {option('categorical')}, "
-        f"or correct the cell{skip}."
-    )

@@ -12,41 +12,49 @@ import numpy as np
 from skfedfs._advice import option
 from skfedfs._utils import Array
 from skfedfs.tables._align import groups_of
-from skfedfs.tables._cells import to_number
-from skfedfs.tables._documents import NUMBER, as_cell, as_cells, check_form, read_document
+from skfedfs.tables._cells import as_declared, to_number
+from skfedfs.tables._documents import (
+    FIELD,
+    LIST,
+    NAMES,
+    NUMBER,
+    TABLE,
+    TEXT,
+    as_cell,
+    as_cells,
+    check_form,
+    read_document,
+    shared_parts,
+)
 from skfedfs.tables._names import clean, covered, in_order, lacks, listed, match, select
 from skfedfs.tables._options import Options, Rule, items
-from skfedfs.tables._table import Number
 
-OUTSIDE = {"error", "missing", "clip"}
 _NUMERIC = {"number": "number", "integer": "integer", "year": "integer"}
 _UNUSABLE = {"date", "time", "datetime", "yearmonth", "duration", "object", "geopoint", "geojson"}
 _SCHEMA = {
-    "fields": list,
-    "missingValues": list,
-    "primaryKey": (str, list),
-    "outOfRange": OUTSIDE,
-    **dict.fromkeys(["fieldsMatch", "uniqueKeys", "foreignKeys", "skfedfs"]),
+    **dict.fromkeys(["fields", "missingValues"], LIST),
+    **dict.fromkeys(["primaryKey", "partly_recorded", "accept"], NAMES),
+    **{key: {} for key in ("fieldsMatch", "uniqueKeys", "foreignKeys", "skfedfs")},
+    "outOfRange": FIELD["outOfRange"],
 }
 _FIELD = {
-    **dict.fromkeys(["name", "unit", "delimiter"], str),
-    **dict.fromkeys(
-        ["categories", "missingValues", "trueValues", "falseValues", "yesValues"], list
-    ),
-    "type": {*_NUMERIC, *_UNUSABLE, "boolean", "string", "list", "array", "any"},
-    "role": {"feature", "label", "client", "group", "ignore"},
-    "constraints": dict,
-    "decimalChar": {".", ","},
-    "yesAbove": NUMBER,
-    "outOfRange": OUTSIDE,
-    **dict.fromkeys(["title", "description", "format", "categoriesOrdered", "itemType", "rdfType"]),
+    **FIELD,
+    **{
+        "name": TEXT,
+        "categories": LIST,
+        "yesValues": LIST,
+        "yesAbove": NUMBER,
+        "constraints": TABLE,
+    },
+    "type": {"enum": sorted([*_NUMERIC, *_UNUSABLE, "boolean", "string", "list", "array", "any"])},
+    "role": {"enum": ["feature", "label", "client", "group", "ignore"]},
+    **{key: {} for key in ("title", "format", "categoriesOrdered", "itemType", "rdfType")},
 }
 _LIMITS = ["minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"]
 _CONSTRAINTS = {
-    **dict.fromkeys(_LIMITS, (*NUMBER, str)),
-    **dict.fromkeys(["required", "unique"], bool),
-    **dict.fromkeys(["minLength", "maxLength", "pattern", "jsonSchema"]),
-    "enum": list,
+    **{key: {"type": ["number", "string"]} for key in _LIMITS},
+    **{"required": {"type": "boolean"}, "unique": {"type": "boolean"}, "enum": LIST},
+    **{key: {} for key in ("minLength", "maxLength", "pattern", "jsonSchema")},
 }
 
 
@@ -96,7 +104,8 @@ def read_dictionary(dictionary: str | os.PathLike[str] | Mapping[str, Any]) -> D
     Parameters
     ----------
     dictionary : path-like or mapping
-        A Table Schema in JSON or TOML, or its parsed content.
+        A Table Schema in JSON, TOML or YAML, or its parsed content; what ``frictionless
+        describe`` writes for one table; or the CSV file of a REDCap data dictionary.
 
     Returns
     -------
@@ -117,6 +126,10 @@ def read_dictionary(dictionary: str | os.PathLike[str] | Mapping[str, Any]) -> D
     (array([18.,  0.,  0.]), array([110.,   1.,   1.]))
     """
     document, where = read_document(dictionary, "The data dictionary")
+    if isinstance(resources := document.get("resources"), list) and len(resources) == 1:
+        document = resources[0]
+    if isinstance(document, dict) and isinstance(document.get("schema"), dict):
+        document = document["schema"]
     check_form(document, _SCHEMA, where, closed=False)
     if not document.get("fields"):
         raise ValueError(f"{where} is no Table Schema: it needs a list called 'fields'.")
@@ -125,18 +138,48 @@ def read_dictionary(dictionary: str | os.PathLike[str] | Mapping[str, Any]) -> D
     for names in ([rule.name for rule in rules], found.feature_names + found.target_names):
         if twice := [name for name, count in Counter(names).items() if count > 1]:
             raise ValueError(f"{where} declares {listed(twice)} more than once.")
-    if len(found._with_role("client")) > 1:
-        raise ValueError(f"{where} gives more than one field the role 'client'.")
+    for role in (role for role in ("client", "group") if len(found._with_role(role)) > 1):
+        raise ValueError(f"{where} gives more than one field the role {role!r}.")
     if not found.feature_names:
         raise ValueError(f"{where} declares no feature.")
     return found
 
 
-def with_dictionary(options: Options) -> tuple[Options, list[str] | None]:
-    """Fill in the options from their dictionary, and return the names of its labels too."""
+def with_dictionary(options: Options, need_labels: bool) -> tuple[Options, list[str] | None]:
+    """Fill in the options from their dictionary. If it leaves nothing open, name its labels too."""
     if options.dictionary is None:
         return options, None
     agreed = read_dictionary(options.dictionary)
+    rules, labels = {rule.name: rule for rule in agreed._rules}, agreed._with_role("label")
+    boxes = {name.partition("___")[0] for name in rules if "___" in name}
+    if options.labels is None and not labels and len(boxes) == 1:  # REDCap's only checkbox field
+        options = replace(options, labels=[*boxes])
+    if options.labels is None and not labels:
+        if need_labels:
+            raise ValueError(
+                "The data dictionary declares no label. Give a field the role 'label', or name "
+                f"the labels with {option('labels')}."
+            )
+        options = replace(options, labels=False)
+    unwanted = covered(options.ignore, [*rules])
+    roles = {
+        r.role: n for n, r in rules.items() if options.labels is not False and n not in unwanted
+    }
+    own = {key: items(agreed.document.get(key)) for key in ("accept", "partly_recorded")}
+    if unknown := select(own["partly_recorded"], [*rules, *agreed.target_names])[1]:
+        raise ValueError(lacks("The data dictionary", "label", unknown, agreed.target_names))
+    options = replace(
+        options,
+        rules=rules,
+        accept=items(options.accept) + own["accept"],
+        unrecorded=items(options.unrecorded) + own["partly_recorded"],
+        partial=agreed.document.get("fieldsMatch") == "partial",
+        client_column=options.client_column or roles.get("client"),
+        group_column=options.group_column or roles.get("group"),
+    )
+    is_open = any(rule.kind is None and rule.role in ("feature", "label") for rule in agreed._rules)
+    if is_open or options.partial or not (labels or options.labels is False):
+        return _with_open_dictionary(options, labels), None
     if options.categorical is not None or (
         isinstance(options.labels, Integral | os.PathLike) and options.labels is not False
     ):
@@ -144,11 +187,7 @@ def with_dictionary(options: Options) -> tuple[Options, list[str] | None]:
             f"A data dictionary says what each column is, so leave out {option('categorical')}, "
             f"and use {option('labels')} only to choose among its labels by name."
         )
-    unwanted = covered(options.ignore, [rule.name for rule in agreed._rules]) | {
-        options.client_column,
-        options.group_column,
-        options.weight_column,
-    }
+    unwanted |= {str(options.client_column), str(options.group_column), str(options.weight_column)}
     features, labels = (
         [rule for rule in agreed._with_role(role) if rule.name not in unwanted]
         for role in ("feature", "label")
@@ -157,8 +196,6 @@ def with_dictionary(options: Options) -> tuple[Options, list[str] | None]:
         labels = []
     elif options.labels is not None:
         labels = _chosen(options.labels, labels)
-    elif not labels:
-        raise ValueError("The data dictionary declares no label. Give a field the role 'label'.")
     columns = _names(features)
     if options.columns is not None:
         known = {rule.name: _names([rule]) for rule in features} | {n: [n] for n in columns}
@@ -167,16 +204,27 @@ def with_dictionary(options: Options) -> tuple[Options, list[str] | None]:
         if unknown := [name for name, at in zip(wanted, found, strict=True) if at is None]:
             raise ValueError(lacks("The data dictionary", "feature", unknown, columns))
         columns = [name for at in found if at is not None for name in known[every[at]]]
-    clients = [rule.name for rule in agreed._with_role("client") if rule.name not in unwanted]
-    if options.labels is False:  # New rows need no client.
-        clients = []
-    return replace(
-        options,
-        rules={rule.name: rule for rule in agreed._rules},
-        columns=columns,
-        labels=[rule.name for rule in labels] or False,
-        client_column=options.client_column or next(iter(clients), None),
-    ), _names(labels)
+    chosen = [rule.name for rule in labels] or False
+    return replace(options, columns=columns, labels=chosen), _names(labels)
+
+
+def _with_open_dictionary(options: Options, declared: list[Rule]) -> Options:
+    """Choose the labels among the fields, and leave the rest to the draft."""
+    rules, labels = dict(options.rules), options.labels
+    if labels is None:
+        labels = [rule.name for rule in declared]
+    elif not isinstance(labels, Integral):  # A checkbox of REDCap has a column for each choice.
+        boxes = [[n for n in rules if n.startswith(f"{one}___")] for one in items(labels)]
+        if any(boxes):
+            labels = [
+                n for own, one in zip(boxes, items(labels), strict=True) for n in own or [one]
+            ]
+    numbers = [
+        name for name, rule in rules.items() if rule.kind in _NUMERIC and rule.role != "label"
+    ]
+    for name in covered(options.categorical, numbers) | covered(labels or None, numbers):
+        rules[name] = replace(rules[name], kind=None, declared=False)
+    return replace(options, rules=rules, labels=labels)
 
 
 def bounds_of(rules: Iterable[Rule], feature_names: list[str]) -> tuple[Array, Array]:
@@ -187,15 +235,6 @@ def bounds_of(rules: Iterable[Rule], feature_names: list[str]) -> tuple[Array, A
         ranges.update(dict.fromkeys(_names([rule]), (0, 1) if is_binary else (rule.low, rule.high)))
     low, high = np.array([ranges[name] for name in feature_names], dtype=float).reshape(-1, 2).T
     return low, high
-
-
-def truths(field: dict[str, Any], where: str) -> dict[str, Any]:
-    """Return the parts of a rule that a field's spellings of yes and no give."""
-    yes, no = (as_cells(field.get(key, ()), where) for key in ("trueValues", "falseValues"))
-    if both := sorted(set(yes) & set(no)):
-        raise ValueError(f"{where}: {listed(both)} cannot be both true and false.")
-    found = dict.fromkeys(yes, 1.0) | dict.fromkeys(no, 0.0)
-    return {"truths": found, "only_truths": bool(yes and no)} if found else {}
 
 
 def _chosen(wanted: Any, labels: list[Rule]) -> list[Rule]:
@@ -227,16 +266,18 @@ def _rule(field: Any, schema: dict[str, Any], source: str, at: int) -> Rule:
         raise ValueError(f"{where} has no name.")
     if misplaced := sorted(field.keys() & {*_LIMITS, "enum", "required", "min", "max", "range"}):
         raise ValueError(f"{where}: limits go in 'constraints', but {listed(misplaced)} does not.")
-    if misplaced := sorted(field.keys() & {"column", "values", "factor", "divisor", "offset"}):
+    if misplaced := sorted(field.keys() & {"column", "factor", "divisor", "offset"}):
         raise ValueError(f"{where}: {listed(misplaced)} belongs in a site file.")
     limits, kind = field.get("constraints", {}), field.get("type", "any")
     check_form(limits, _CONSTRAINTS, f"{where}, constraints", closed=True)
     is_key = name in items(schema.get("primaryKey"))
-    role = field.get("role", "ignore" if kind in _UNUSABLE or is_key else "feature")
-    codes = as_cells(field.get("missingValues", schema.get("missingValues", ())), where)
-    spellings: dict[str, str] = {code: Number("") for code in codes if code}
+    # frictionless calls a row index field1.
+    is_unusable = kind in _UNUSABLE or (name == "field1" and at == 0 and len(field) == 2)
+    role = field.get("role", "ignore" if is_unusable or is_key else "feature")
     if role in ("ignore", "group"):
         return Rule(name, "key" if is_key and role == "ignore" else role)
+    shared = {key: schema[key] for key in ("missingValues", "outOfRange") if key in schema}
+    parts = shared_parts(shared | field, where)
 
     values = field.get("categories", () if kind in _NUMERIC else limits.get("enum", ()))
     categories = tuple(in_order(as_cells(values, where)))
@@ -244,40 +285,34 @@ def _rule(field: Any, schema: dict[str, Any], source: str, at: int) -> Rule:
         raise ValueError(f"{where}: the categories must be different, and none may be empty.")
     for value in values:
         if isinstance(value, dict) and as_cell(value.get("label"), where) not in ("", *categories):
-            spellings[as_cell(value["label"], where)] = as_cell(value, where)
+            parts["spellings"][as_cell(value["label"], where)] = as_cell(value, where)
     if categories and kind != "boolean":
         kind = "tags" if kind in ("list", "array") else "category"
     elif role == "client":
         kind = "category"
     elif kind not in (*_NUMERIC, "boolean"):
-        raise ValueError(
-            f"{where} has the type {kind!r}. Give it the type 'number', 'integer' or 'boolean', "
-            "or its categories, or the role 'ignore'."
-        )
-    kind = _NUMERIC.get(kind, kind)
+        kind = None  # The rows will show what it holds.
     rule = Rule(
         name,
         role,
-        kind,
+        _NUMERIC.get(kind, kind),
+        declared=kind is not None,
         categories=categories if kind != "boolean" else (),
-        spellings=spellings,
         yes_above=field.get("yesAbove"),
         yes_values=as_cells(field.get("yesValues", ()), where),
-        outside=field.get("outOfRange", schema.get("outOfRange", "error")),
         required=limits.get("required", False),
-        unit=field.get("unit", ""),
-        decimal=field.get("decimalChar"),
-        separator=field.get("delimiter"),
-        **truths(field, where),
-        **(_range(limits, kind, where) if kind in _NUMERIC else {}),
+        **parts,
     )
+    rule = replace(rule, **_range(limits, rule, where)) if kind in _NUMERIC else rule
     _check_yes(rule, where)
     return rule
 
 
-def _range(limits: dict[str, Any], kind: str, where: str) -> dict[str, Any]:
+def _range(limits: dict[str, Any], rule: Rule, where: str) -> dict[str, Any]:
     def number(value: Any) -> float:
-        found = to_number(as_cell(value, where))
+        cell = as_declared(value, rule) if isinstance(value, str) else as_cell(value, where)
+        found = to_number(cell, rule.decimal or ".")
+        found = to_number(cell) if found is None else found
         if found is None or np.isnan(found):
             raise ValueError(f"{where}: the limit {value!r} is not a number.")
         return found
@@ -289,7 +324,9 @@ def _range(limits: dict[str, Any], kind: str, where: str) -> dict[str, Any]:
     for key, ends, way in [("exclusiveMinimum", lows, 1), ("exclusiveMaximum", highs, -1)]:
         if key in given:
             ends.append(
-                given[key] + way if kind == "integer" else np.nextafter(given[key], way * np.inf)
+                given[key] + way
+                if rule.kind == "integer"
+                else np.nextafter(given[key], way * np.inf)
             )
     if max(lows) > min(highs):
         raise ValueError(f"{where}: its minimum is above its maximum.")

@@ -1,124 +1,238 @@
-"""Drafting a data dictionary from the rows of one file."""
+"""Drafting the schema: what each column is, where no dictionary or option says so.
 
-import json
-import math
-import os
+All files are looked at together, so that a column is the same thing in each of them.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable
 from dataclasses import replace
-from pathlib import Path
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from skfedfs.tables._cells import is_truth, respell, to_label, to_number
-from skfedfs.tables._combine import open_table
-from skfedfs.tables._documents import VERSION
-from skfedfs.tables._labels import are_slots
-from skfedfs.tables._numbers import parse
-from skfedfs.tables._options import Options, Rule
-from skfedfs.tables._roles import Roles, assign_roles
-from skfedfs.tables._table import Table
-from skfedfs.tables._words import declared_words, read_tags, read_words
+from skfedfs._advice import option
+from skfedfs.tables._cells import (
+    CURRENCY,
+    count_lists,
+    is_absent,
+    is_truth,
+    is_value,
+    is_yes_or_no,
+    level_values,
+    respell,
+    to_number,
+    unwrap,
+)
+from skfedfs.tables._names import covered, match, quoted
+from skfedfs.tables._roles import ID, may_be_group
+from skfedfs.tables._table import Cells, Table
 
-_MOST_CATEGORIES = 30
-
-
-def draft_dictionary(path: str | os.PathLike[str], **given: Any) -> dict[str, Any]:
-    """Describe each column of a file as a field of a Table Schema, for a person to correct.
-
-    The parameters are those of `load_file`. Categories and ranges come from the rows.
-    """
-    table, options = open_table(Path(path).expanduser(), Options(**given))
-    unusable, table.faults = set(table.faults), {}
-    if options.labels is None and table.labels is None:
-        options = replace(options, labels=False)
-    roles = assign_roles(table, options)
-    used = [j for j in roles.features + roles.labels if j not in unusable]
-    table.read([], used, ".")
-    decimal = parse(table, [used], [], options.decimal)[1]
-    is_wordy = any(_numbers(table, j, decimal, label=True) is None for j in roles.labels)
-    if is_wordy and len(roles.labels) > 1 and not roles.categorical.intersection(roles.labels):
-        roles.tags = options.tag_separator is not None or are_slots(table, roles.labels)
-    fields, labels, features = [], set(roles.labels), set(used)
-    for column, name in enumerate(table.names):
-        if column == roles.client:
-            fields.append({"name": name, "type": "string", "role": "client"})
-        elif column in labels:
-            fields.append(
-                {"name": name, "role": "label", **_label(table, column, roles, options, decimal)}
-            )
-        elif column in features:
-            fields.append({"name": name, **_feature(table, column, roles, decimal)})
-        elif column not in table.aside:
-            fields.append({"name": name, "role": "ignore"})
-    return {"skfedfs": VERSION, "fields": fields}
+MOST_CATEGORIES = 50
+_MONTH = "(jan|feb|m[aä]r|apr|ma[yi]|jun|jul|aug|sep|o[ck]t|nov|de[cz])[a-z]*"
+_DATE = re.compile(
+    rf"(\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?|(19|20)\d\d-[01]\d|\d\d?:\d\d"
+    rf"|\d\d?[-/. ]*{_MONTH}[-/., ]*\d\d(\d\d)?|{_MONTH}\.? \d\d?,? \d{{4}})([T :,].*)?",
+    re.IGNORECASE,
+)
+_MEASURED = re.compile(r"[<>≤≥~]?=? ?-?\d[\d.,]* ?\D{0,12}")
 
 
-def dictionary_text(document: dict[str, Any], *, toml: bool) -> str:
-    """Write a drafted dictionary as JSON or TOML, with a line for each field."""
+class Column:
+    """One column, in each file that has it."""
 
-    def spell(value: Any) -> str:
-        if toml and isinstance(value, dict):
-            return "{ " + ", ".join(f"{key} = {spell(one)}" for key, one in value.items()) + " }"
-        return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+    def __init__(self, places: list[tuple[Table, int]]) -> None:
+        self.places = places
+        self.table, self.at = max(places, key=lambda place: place[0].n_rows)
+        self.name, self.options = self.table.names[self.at], self.table.options
+        self.rule, self.decimal = self.table.rule(self.at), self.table.decimal or "."
+        self.levels = [one for table, j in places for one in table.levels.get(j, ())]
+        self.is_text = any(isinstance(table.columns.get(j), Cells) for table, j in places)
 
-    fields = ",\n".join(f"  {spell(field)}" for field in document["fields"])
-    if toml:
-        return f"skfedfs = {document['skfedfs']}\nfields = [\n{fields},\n]\n"
-    return f'{{"skfedfs": {document["skfedfs"]}, "fields": [\n{fields}\n]}}\n'
+    @cached_property
+    def accepted(self) -> bool:
+        """Whether the column is to be taken as it stands."""
+        return bool(covered(self.options.accept, [self.name]))
+
+    @cached_property
+    def counts(self) -> Counter[str]:
+        """How often each value occurs. Of very many, the first thousands stand for all."""
+        counts: Counter[str] = Counter()
+        for table, column in self.places:
+            cells = table.cells(column)
+            texts = respell(cells.values[:2000], table.rule(column), table.decimal or ".")
+            for text, count in zip(texts, np.bincount(cells.codes).tolist(), strict=False):
+                if count and not is_absent(unwrap(text)):
+                    counts[text] += count
+        return counts
+
+    def share(self, test: Callable[[str], Any]) -> float:
+        """Return the share of the filled cells that pass a test."""
+        return sum(n for cell, n in self.counts.items() if test(cell)) / max(1, self.counts.total())
+
+    def set(self, **changes: Any) -> None:
+        """Change the column's rule in each file."""
+        for table, column in self.places:
+            table.rules[column] = replace(table.rule(column), **changes)
+
+    def doubt(self, test: Callable[[str], Any], text: str, advice: str, sure: bool = False) -> None:
+        """Raise a doubt about the cells that pass a test. `text` has a place for the first."""
+        for table, column in self.places:
+            cells = table.cells(column)
+            if len(rows := cells.rows([*map(test, respell(cells.values, table.rule(column)))])):
+                said = text.replace("{}", quoted(cells.at(rows[0])))
+                table.refuse(rows, column, said, advice, doubt=not sure)
+
+    def follow_value_labels(self, label: bool) -> bool:
+        """Read the numbers of Stata, SPSS or SAS by their words, if all of them have one."""
+        found = [(t, j, t.meanings[j]) for t, j in self.places if j in t.meanings.keys() - t.levels]
+        is_told = self.rule.kind == "category"
+        if not found or (
+            not is_told and any(set(t.cells(j).values) - {"", *words} for t, j, words in found)
+        ):
+            return False
+        used = {c: words.get(c, c) for t, j, words in found for c in t.cells(j).values if c}
+        is_flag = not is_told and all(map(is_truth, used.values()))
+        is_kept = used.keys() <= {"0", "1"} if label else self.options.columns is not None
+        if not (is_flag or is_told) and (is_kept or self.accepted):
+            return True
+        for table, column, words in found:
+            rule = table.rule(column)
+            table.rules[column] = replace(rule, spellings={**words, **rule.spellings})
+        self.set(kind="boolean" if is_flag else "category")
+        return True
 
 
-def _numbers(table: Table, column: int, decimal: str, label: bool = False) -> list[float] | None:
-    """Return a column's distinct numbers, or None if a good part of its cells are words."""
-    cells, rule = table.cells(column), table.rules.get(column, Rule(""))
-    read = to_label if label else to_number
-    values = [read(cell, decimal) for cell in respell(cells.values, rule, decimal)]
-    words = cells.rows([value is None for value in values])
-    known = cells.rows([value is not None and math.isfinite(value) for value in values])
-    is_stray = not label and not any(map(is_truth, cells.values)) and 4 * len(words) < len(known)
-    if len(words) and not is_stray:
+def gather(tables: list[Table], wanted: Callable[[Table], Iterable[int]]) -> list[Column]:
+    """Match some columns of the tables by name."""
+    found: dict[str, list[tuple[Table, int]]] = {}
+    for table in tables:
+        columns, known = list(wanted(table)), list(found)
+        for j, at in zip(columns, match([table.names[j] for j in columns], known), strict=True):
+            found.setdefault(table.names[j] if at is None else known[at], []).append((table, j))
+    return [Column(places) for places in found.values()]
+
+
+def draft_features(tables: list[Table]) -> None:
+    """Give each feature its kind, or leave it out."""
+
+    def odd(table: Table) -> Iterable[int]:
+        return (j for j in table.features if j in table.columns or j in table.levels)
+
+    for column in gather(tables, odd):
+        kind, name = column.rule.kind, column.name
+        if column.rule.declared and column.options.columns is not None:
+            found = kind
+        else:
+            found = _kind(column)
+        if found in ("number", "integer") and column.is_text:
+            _doubt_numbers(column)
+        is_open = found == "category" and not (column.rule.categories or column.levels)
+        if is_open and column.share(re.compile("[A-Z]{2}").fullmatch) == 1:
+            advice = 'List it among the categories of a dictionary, or as missingValues = ["NA"].'
+            column.doubt("NA".__eq__, "{} may be a category, or a missing value.", advice)
+        if found in (None, "number", "integer", "boolean", "category", "tags"):
+            if found != kind and not column.rule.declared:
+                column.set(kind=found)
+            choice = f"holds categories. Give {option('categorical', [name])}"
+            if found != "category" or kind or column.levels or column.table.meanings.get(column.at):
+                continue
+        else:
+            choice = f"is left out. Give {option('ignore', [name])}"
+            for table, at in column.places:
+                table.left_out[name] = str(found)
+                table.features.remove(at)
+                table.ids += [at] * may_be_group(table, at)
+        for table, _ in column.places:
+            table.decided.append(f"The rows decide that {name!r} {choice}.")
+
+
+def _kind(column: Column) -> str | None:
+    """Return what a feature holds, None for plain numbers, or else why it is left out."""
+    is_free, kind = column.options.columns is None, column.rule.kind
+    may_go = is_free and not column.accepted
+    if not (column.rule.declared or column.rule.truths) and column.follow_value_labels(False):
+        return column.table.rule(column.at).kind
+    if column.rule.truths or kind in ("boolean", "category", "tags"):
+        return kind or "boolean"
+    if column.levels and not kind:
+        values = level_values(list(dict.fromkeys(column.levels)))
+        if values is not None and (not may_go or set(values.values()) <= {0, 1}):
+            return None
+        is_id = len(column.counts) >= max(10, 0.9 * column.counts.total())
+        return "an id" if may_go and is_id else "category"
+    if not column.is_text:
+        return (_numbering(column) if may_go else None) or kind
+    counts, n = column.counts, column.counts.total()
+    is_sex = re.search("sex|gender", column.name, re.IGNORECASE) and {*counts} <= {"F", "f"}
+    if is_yes_or_no(counts, column.decimal) and not (kind or (counts and is_sex)):
+        return "boolean" if any(map(is_truth, counts)) else "number"
+    numbers = column.share(lambda cell: is_value(cell) and not is_truth(cell))
+    if ID.fullmatch(column.name) and (may_go or (is_free and numbers < 1)):
+        return "an id"
+    if numbers == 1 and may_go and (why := _numbering(column)):
+        return why
+    if kind or numbers >= 0.5:
+        return kind or "number"
+    if is_free and column.share(lambda cell: _DATE.fullmatch(unwrap(cell))) > 0.5:
+        return "dates or times"
+    is_few = len(counts) <= min(MOST_CATEGORIES, max(2, 0.8 * n))
+    if is_few and sum(map(is_value, counts)) <= 10:
+        return "category"
+    if not is_free or column.share(_MEASURED.fullmatch) > 0.9 or (is_few or numbers > 0.2):
+        return "number"  # which refuses the words among them
+    return "an id or free text" if len(counts) > 0.8 * n else "text with too many values"
+
+
+def _numbering(column: Column) -> str | None:
+    """Tell whether whole numbers only name or count the rows, or doubt them."""
+    table, at = column.table, column.at
+    values = table.column(at)
+    if isinstance(values, Cells):
+        numbers = [to_number(cell, column.decimal) for cell in values.values]
+        values = np.array(numbers, dtype=np.float64)[values.codes]
+    head = values[:50][np.isfinite(values[:50])]
+    if not len(head) or (head % 1).any():
         return None
-    numbers = (value for value in values if value is not None and math.isfinite(value))
-    return [value * rule.factor / rule.divisor + rule.offset for value in numbers]
+    low, high, n = float(np.nanmin(values)), float(np.nanmax(values)), len(values)
+    if ID.fullmatch(column.name) and high > 1:
+        return "an id"
+    is_run = high - low + 1 == n >= (10 if low in (0, 1) else 50)
+    if is_run and len(np.unique(values)) == n:
+        return "a counter"
+    day = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])")
+    ignore = f"Leave it out with {option('ignore', [column.name])}."
+    is_serial = low > 36525 and high < 50000 and n >= 10  # as spreadsheets count days, from 2000
+    if is_serial or (low > 1.9e7 and high < 2.1e7 and all(day.fullmatch(f"{v:.0f}") for v in head)):
+        table.refuse([0], at, f"{head[0]:.0f} looks like a date.", ignore, doubt=True)
+    elif n >= 50 and high - low < 20 * n and (values[1:] > values[:-1]).all():
+        table.refuse([0], at, "it rises from row to row, as an id does.", ignore, doubt=True)
+    return None
 
 
-def _categories(table: Table, column: int) -> list[str]:
-    words = read_words(table, column)
-    return words.indicators(declared_words(table, column, words))[1]
+def _doubt_numbers(column: Column) -> None:
+    """Doubt text that can be read as numbers, but may mean something else."""
+    rule, counts = column.rule, column.counts
+    categorical, ignore = (option(name, [column.name]) for name in ("categorical", "ignore"))
+    texts = "".join(text for table, at in column.places for text in table.cells(at).values)
 
+    def is_large(cell: str) -> bool:
+        return "%" not in cell and abs(to_number(cell, column.decimal) or 0) > 1
 
-def _label(
-    table: Table, column: int, roles: Roles, options: Options, decimal: str
-) -> dict[str, Any]:
-    numbers = _numbers(table, column, decimal, label=True)
-    is_slot = roles.tags and len(roles.labels) > 1
-    if numbers is not None and set(numbers) <= {0, 1} and not is_slot:
-        return {"type": "boolean"}
-    if numbers is not None and set(numbers) <= {-1, 1} and not is_slot:
-        return {"type": "boolean", "falseValues": ["-1"]}
-    if not roles.tags:
-        return {"type": "string", "categories": _categories(table, column)}
-    columns, separator = roles.labels, options.tag_separator
-    every = (read_tags(table, j, separator, len(columns) == 1).indicators([])[1] for j in columns)
-    field = {"type": "list", "categories": list(dict.fromkeys(t for tags in every for t in tags))}
-    return field | ({"delimiter": separator} if separator else {})
-
-
-def _feature(table: Table, column: int, roles: Roles, decimal: str) -> dict[str, Any]:
-    numbers, cells = _numbers(table, column, decimal), table.cells(column)
-    if column in roles.categorical or numbers is None:
-        is_few = len(cells.values) <= min(_MOST_CATEGORIES, max(2, table.n_rows // 2))
-        if column in roles.categorical or is_few:
-            return {"type": "string", "categories": _categories(table, column)}
-        return {"type": "string", "role": "ignore"}
-    if not numbers:
-        return {"type": "number"}
-    if set(numbers) <= {0, 1}:
-        return {"type": "boolean"}
-    # Round limits well beyond the rows' own, which other sites will exceed.
-    low, high = min(numbers), max(numbers)
-    margin = (high - low) / 2 or abs(high) or 1.0
-    digits = -math.floor(math.log10(margin))
-    low = max(low - margin, 0 if low >= 0 else -np.inf)
-    ends = math.floor(low * 10.0**digits), math.ceil((high + margin) * 10.0**digits)
-    low, high = (end * 10**-digits if digits <= 0 else end / 10**digits for end in ends)
-    return {"type": "number", "constraints": {"minimum": low, "maximum": high}}
+    if "%" in texts and rule.bare and rule.unit != "%" and column.share(is_large):
+        text = "{} is read as a fraction of 1, beside numbers without a per cent sign."
+        advice = 'If all are per cent, write unit = "%" in the dictionary or the site file.'
+        column.doubt(lambda cell: "%" in cell, text, advice)
+    if rule.bare and len(signs := list(dict.fromkeys(CURRENCY.findall(texts)))) > 1:
+        text, advice = "the column mixes currencies.", f"Convert it, or give {ignore}."
+        column.doubt(lambda cell: signs[1] in cell, text, advice, sure=True)
+    if rule.declared:
+        return
+    if column.share(is_padded := re.compile(r"0\d+").fullmatch):
+        advice = f"For codes give {categorical}, or {ignore}."
+        column.doubt(is_padded, "{} starts with a zero, as a code does.", advice)
+    least = 1 if column.table.delimiter == "," else 6
+    if not column.options.decimal and count_lists(counts) >= least:
+        advice = f'Give {option("decimal", ",")}, or the type "list" in a dictionary.'
+        column.doubt(lambda cell: "," in cell, "{} may be a number, or a list.", advice)

@@ -10,11 +10,13 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
+import pandas as pd
 from sklearn.utils import Bunch
 
-from skfedfs._validation import Interval, StrOptions, validate_params
-from skfedfs.tables._combine import client_names, combine
+from skfedfs._validation import HasMethods, Interval, StrOptions, validate_params
 from skfedfs.tables._options import Options, items
+from skfedfs.tables._read import Reading, client_names, read
+from skfedfs.tables._summary import explain
 
 FilePath: TypeAlias = str | os.PathLike[str]
 
@@ -25,9 +27,8 @@ _CONSTRAINTS = {
     "columns": ["array-like", None],
     "ignore": _NAMES,
     "categorical": _NAMES,
-    "client_column": [str, None],
-    "group_column": [str, None],
-    "weight_column": [str, None],
+    "accept": _NAMES,
+    **{f"{role}_column": [str, None] for role in ("client", "group", "weight", "id")},
     "missing": [StrOptions({"error", "drop", "zero", "nan"})],
     "tag_separator": [str, None],
     "delimiter": [str, None],
@@ -54,9 +55,11 @@ def load_file(
     columns: Sequence[str] | None = None,
     ignore: Any = None,
     categorical: Any = None,
+    accept: Any = None,
     client_column: str | None = None,
     group_column: str | None = None,
     weight_column: str | None = None,
+    id_column: str | None = None,
     missing: str = "error",
     tag_separator: str | None = None,
     delimiter: str | None = None,
@@ -71,10 +74,10 @@ def load_file(
     site: FilePath | Mapping[str, Any] | bool | None = None,
     unrecorded: Any = None,
 ) -> Bunch:
-    """Read features and labels from a CSV, TSV, Excel, Parquet, ARFF, MATLAB or svmlight file.
+    """Read features and labels from a file in any of the :doc:`usual formats </guide/files>`.
 
-    Text files may be compressed with gzip. What is ambiguous or missing raises a ``ValueError``
-    that names the file, line and column, and the parameter that settles it.
+    Text with a few repeated values becomes categories. Ids, counters and dates are left out. What
+    is wrong or in doubt raises one ``ValueError``, which names each column and what settles it.
 
     Parameters
     ----------
@@ -85,7 +88,7 @@ def load_file(
 
         - a list of names, a pattern such as ``"label_*"``, or a compiled regular expression;
         - a count: 3 for the first three columns, -3 for the last three;
-        - the name of one column, which holds separated tags or one class per row;
+        - the name of one column, which holds yes or no, separated tags, or one class per row;
         - the path of one of Mulan's XML files;
         - False to read no labels;
         - None for those that the `dictionary`, or an ARFF, MATLAB or svmlight file, names.
@@ -96,10 +99,13 @@ def load_file(
         those of `feature_names`, so ``"colour=red"`` is computed from the column ``colour``.
         A categorical column's own name stands for all of its features.
     ignore : str, re.Pattern or list of them, default=None
-        Names or patterns of columns to leave out, such as ids, dates and free text.
+        Names or patterns of columns to leave out.
     categorical : str, re.Pattern or list of them, default=None
         Names or patterns of columns to encode as one 0/1 feature per value, named
-        ``column=value``. Columns of words that the file declares as nominal always are.
+        ``column=value``. Text with a few values, and what the file declares as nominal, is anyway.
+    accept : str, re.Pattern or list of them, default=None
+        Names or patterns of columns to take as they stand. They raise no doubt, and their numbers
+        stay numbers even if they look like ids or are declared nominal. ``"*"`` is all.
     client_column : str, default=None
         The column that gives `client_ids`. It is not a feature.
     group_column : str, default=None
@@ -107,6 +113,8 @@ def load_file(
         with the role ``group``, or else a key or an ignored id that repeats.
     weight_column : str, default=None
         The column that gives `sample_weight`. It is not a feature.
+    id_column : str, default=None
+        The column that gives `row_ids`, as they are typed. It is not a feature.
     missing : {"error", "drop", "zero", "nan"}, default="error"
         What a missing value does: raise an error, drop its row, count as 0, or stay NaN for an
         imputer. A label stays NaN only if it is in `unrecorded`, and a missing client can only be
@@ -159,9 +167,12 @@ def load_file(
         client_ids : ndarray of shape (n_samples,)
             Only with `client_column`: integers if every id is one, otherwise strings.
         groups : ndarray of shape (n_samples,), or None
-            An id for each row, as a string. Rows with one id belong in one fold.
+            An id for each row, as a string. Rows with one id belong in one fold. Their column
+            is `group_name`.
         sample_weight : ndarray of shape (n_samples,), or None
             The weight of each row.
+        left_out : dict of str to str
+            Each column that was left out without being asked, and why.
         categories, label_categories : dict of str to list of str
             The values of each column that became one feature, or one label, for each.
         feature_groups : ndarray of shape (n_features,)
@@ -210,7 +221,7 @@ def load_file(
     """
     given = dict(locals())
     paths = [Path(one).expanduser() for one in items(given.pop("path"))]
-    return combine(paths, Options(**given))[0]
+    return _whole(read(paths, Options(**given))).data
 
 
 @validate_params({"paths": [list, tuple], **_CONSTRAINTS}, prefer_skip_nested_validation=True)
@@ -251,9 +262,7 @@ def load_files(paths: Sequence[FilePath], labels: Any = None, **options: Any) ->
     >>> data.client_ids.tolist(), data.data.tolist(), data.target.tolist()
     (['north', 'south'], [[61.0, 80.0], [35.0, 62.0]], [[1, 1], [1, 0]])
     """
-    arguments = inspect.signature(load_file).bind(paths, labels, **options)
-    arguments.apply_defaults()
-    files = [Path(one).expanduser() for one in arguments.arguments.pop("path")]
+    files = [Path(one).expanduser() for one in paths]
     for file, count in Counter(file.resolve() for file in files).items():
         if count > 1:
             raise ValueError(f"{file} is given {count} times. Each client needs its own file.")
@@ -262,7 +271,51 @@ def load_files(paths: Sequence[FilePath], labels: Any = None, **options: Any) ->
             "A site file is for one site. Call each NAME.site.toml after its NAME.csv, and put it "
             "beside that file or the dictionary."
         )
-    bunch, sizes = combine(files, Options(**arguments.arguments))
+    bunch, _, _, sizes = _whole(read(files, _options(labels, options)))
     if "client_ids" not in bunch:
         bunch.client_ids = np.repeat(client_names(files), sizes)
     return bunch
+
+
+@validate_params(
+    {"frame": [pd.DataFrame, HasMethods("__arrow_c_stream__")], **_CONSTRAINTS},
+    prefer_skip_nested_validation=True,
+)
+def load_frame(frame: Any, labels: Any = None, **options: Any) -> Bunch:
+    """Read features and labels from a pandas or polars frame, as if it were a file.
+
+    Parameters
+    ----------
+    frame : DataFrame
+        The table. Its index is no feature, and it is not changed.
+    labels : list of str, str, re.Pattern, int, False or None, default=None
+        Which columns are labels, as in :func:`load_file`.
+    **options
+        The other parameters of :func:`load_file`.
+
+    Returns
+    -------
+    data : :class:`~sklearn.utils.Bunch`
+        What :func:`load_file` returns.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from skfedfs.datasets import load_frame
+    >>> frame = pd.DataFrame({"id": [7, 8], "sex": ["F", "M"], "ill": ["yes", "no"]})
+    >>> data = load_frame(frame, labels="ill")
+    >>> data.feature_names, data.left_out
+    (['sex=F', 'sex=M'], {'id': 'an id'})
+    """
+    return _whole(read([frame], _options(labels, options))).data
+
+
+def _options(labels: Any, given: dict[str, Any]) -> Options:
+    inspect.signature(load_file).bind("", labels, **given)  # refuses an unknown one
+    return Options(labels, **given)
+
+
+def _whole(reading: Reading) -> Reading:
+    if reading.problems:
+        raise ValueError(explain(reading.problems))
+    return reading

@@ -1,110 +1,161 @@
-"""Reading the columns of a table that hold numbers, and applying what is declared about them."""
+"""Reading the columns that hold numbers, or yes and no, and holding them to their rules."""
 
 import numpy as np
 from scipy import sparse
 
 from skfedfs._advice import option
-from skfedfs._utils import Array, Matrix, dense
+from skfedfs._utils import Array, Matrix
 from skfedfs.tables._cells import (
     REQUIRED,
     SAY_WHAT_IT_MEANS,
     as_code,
-    bare,
+    as_declared,
+    count_lists,
     is_ambiguous,
-    read_numbers,
+    is_truth,
+    is_value,
+    looker,
+    respell,
     settle_decimal,
+    to_label,
     to_number,
 )
 from skfedfs.tables._names import listed, quoted
 from skfedfs.tables._options import Rule
-from skfedfs.tables._table import Number, Table, stack_columns
+from skfedfs.tables._table import Cells, Number, Table
 from skfedfs.tables._words import read_words
 
+NOT_A_LABEL = "is not a label (0/1, -1/+1, yes/no or true/false)."
 
-def parse(
-    table: Table, groups: list[list[int]], words: list[int], decimal: str | None
-) -> tuple[list[Matrix], str]:
-    """Read the groups of columns and the columns of words in one go, and find the decimal mark."""
-    numeric = [column for group in groups for column in group] if table.numbers is None else []
-    ruled = {column for group in groups for column in group} & table.rules.keys()
-    words = words + [column for column in ruled if _needs_text(table.rules[column])]
-    if mark := table.decimal or decimal:
-        return table.read(groups, words, mark), mark
-    numeric = [j for j in numeric if j not in table.rules or not table.rules[j].decimal]
-    mark = settle_decimal(row[column] for column in numeric for row in table.preview)
+
+def label_advice() -> str:
+    """Say how labels are given."""
+    return (
+        'For other codes, write trueValues = ["1"] and falseValues = ["2"] in the dictionary or '
+        f"the site file. Columns named in {option('categorical')} hold classes, and with "
+        f"{option('tag_separator')} tags. In {option('labels')}, a count takes the first columns."
+    )
+
+
+def parse(table: Table) -> None:
+    """Parse the columns that are read, and find the file's decimal mark."""
+    used = [*table.features, *table.labels, *table.roles.values(), *table.ids]
+    words = {j for role, j in table.roles.items() if role != "weight"} | {*table.ids}
+    words.update(table.labels if table.single else ())
+    words.update(
+        j for j in table.rules.keys() & used if table.rules[j].kind in ("category", "tags")
+    )
+    own = {j for j, rule in table.rules.items() if rule.decimal or rule.grouping or not rule.bare}
+    numeric = [j for j in used if j not in words and j not in own] if table.numbers is None else []
+    words.update(j for j in table.rules.keys() & used if j in own or _needs_text(table.rules[j]))
+    given = table.decimal or table.options.decimal
+    mark = given or settle_decimal(row[column] for column in numeric for row in table.preview)
     marks = ",." if table.delimiter == ";" else ","
-    matrices = table.read(groups, words, mark or ".")
-
-    def texts(column: int) -> list[str]:
-        return bare(table.text[column].values, table.rules.get(column))
-
-    written = [column for column in numeric if column in table.text]
-    if not mark and ("." in marks or any("," in "".join(texts(j)) for j in written)):
-        written = numeric if table.delimiter else written
-        table.read([], written, ".")
-        mark = settle_decimal(text for column in written for text in texts(column))
-        for column in () if mark else written:
-            cells, values = table.text[column], texts(column)
-            for row in cells.rows([is_ambiguous(text, marks) for text in values]):
-                point, comma = (to_number(values[cells.codes[row]], one) for one in ".,")
-                raise table.error(
-                    row,
-                    column,
-                    f"{quoted(cells.at(row))} could be {point:g} or {comma:g}, and no other number "
-                    f"in the file tells which. Give {option('decimal', '.')} or "
-                    f"{option('decimal', ',')}.",
-                )
-    mark = mark or "."
+    words.update(j for j in numeric if mark == "," and count_lists(r[j] for r in table.preview))
+    # Until the mark is known, no cell that has one of `marks` is parsed.
+    table.load(used, words, mark or ("~" if "." in marks else "."))
+    written = {
+        j: respell(cells.values, table.rule(j))
+        for j in (() if given else numeric)
+        if isinstance(cells := table.columns[j], Cells)
+    }
+    if not mark and (mark := settle_decimal(t for own in written.values() for t in own)) == ",":
+        table.load([], [] if "." in marks else numeric)
+    for column, texts in {} if mark else written.items():
+        rows = table.cells(column).rows([is_ambiguous(text, marks) for text in texts])
+        text = "{} can be read with either decimal mark, and no other number tells which."
+        if len(rows):
+            advice = f"Give {option('decimal', '.')} or {option('decimal', ',')}."
+            table.refuse(rows, column, text.format(quoted(table.cells(column).at(rows[0]))), advice)
+    table.decimal = mark = mark or "."
     # Each cell speaks for itself, unless other rows turned its one mark into a thousands separator.
     grouping = "." if mark == "," else ","
-    if (table.delimiter == "," and mark == ",") or (
-        table.delimiter != ","
-        and any(is_ambiguous(text, grouping) for column in written for text in texts(column))
-    ):
-        table.decided.append(
-            f"One cell decides the decimal mark of all rows. Give {option('decimal', mark)}."
-        )
-    return matrices, mark
-
-
-def complete(table: Table, matrix: Matrix, columns: list[int], decimal: str, label: bool) -> Matrix:
-    """Fill in the columns of a parsed group that are text, and apply the rules of all."""
-    changed = {}
-    by_column = matrix.tocsc() if sparse.issparse(matrix) and table.rules else matrix
-    for at, column in enumerate(columns):
-        rule = table.rules.get(column)
-        if rule and rule.yes_values:
-            words = read_words(table, column)
-            said = [np.nan if one is None else one[0] in rule.yes_values for one in words.found]
-            values = np.array(said, dtype=np.float64)[words.codes]
-        elif column in table.text:
-            values = read_numbers(table, column, decimal, label=label)
-        elif rule:
-            values = dense(by_column[:, [at]]).ravel()
-            codes = map(as_code, rule.spellings)
-            values[np.isin(values, [code for code in codes if code is not None])] = np.nan
-        else:
-            continue
-        values = _apply(table, column, rule, values) if rule else values
-        if sparse.issparse(matrix):
-            changed[at] = sparse.csr_array(values[:, None])
-        else:
-            matrix[:, at] = values
-    if not changed:
-        return matrix
-    kept = [at for at in range(len(columns)) if at not in changed]
-    parts = [matrix[:, np.array(kept, dtype=np.intp)], *changed.values()]
-    return stack_columns(parts, np.argsort([*kept, *changed]))
+    grouped = (is_ambiguous(text, grouping) for texts in written.values() for text in texts)
+    if not given and (mark == "," if table.delimiter == "," else any(grouped)):
+        advice = option("decimal", mark)
+        table.decided.append(f"One cell decides the decimal mark of all rows. Give {advice}.")
 
 
 def _needs_text(rule: Rule) -> bool:
-    return bool(any(rule.spellings.values()) or rule.truths or rule.decimal or rule.yes_values)
+    return bool(rule.truths) or any(as_code(k) is None or v for k, v in rule.spellings.items())
 
 
-def _apply(table: Table, column: int, rule: Rule, read: Array) -> Array:
+def read_plain(table: Table, columns: list[int]) -> tuple[Matrix, set[int]]:
+    """Return at once those of the columns that are in a stored matrix and have no rule."""
+    if table.numbers is None:
+        return None, set()
+    width = table.numbers.shape[1]
+    plain = [j for j in columns if j not in table.columns and j not in table.rules]
+    if plain and min(plain) >= width:
+        block = table.beside[:, np.array(plain, dtype=np.intp) - width]
+    else:
+        plain = [j for j in plain if j < width]
+        block = table.numbers[:, np.array(plain, dtype=np.intp)]
+    block = block.astype(np.float64, copy=False)
+    return sparse.csr_array(block) if sparse.issparse(block) else block, set(plain)
+
+
+def read_numbers(table: Table, column: int, *, label: bool = False) -> Array:
+    """Read one column, with NaN where a value is missing."""
+    stored, rule = table.column(column), table.rule(column)
+    if rule.yes_values:
+        words = read_words(table, column)
+        said = [np.nan if one is None else one[0] in rule.yes_values for one in words.found]
+        return np.array(said, dtype=np.float64)[words.codes]
+    wrong = np.zeros(0, dtype=np.intp)
+    if isinstance(stored, Cells) or (
+        column in table.rules and (_needs_text(rule) or stored.dtype == np.float32)
+    ):  # In single precision, 1.2 is only 1.2 as text.
+        values, wrong = _from_text(table, column, rule, label)
+    elif column in table.rules:
+        values = np.where(
+            np.isin(stored, np.array([*map(as_code, rule.spellings)], float)), np.nan, stored
+        )
+    else:
+        return stored
+    values = _hold(table, column, rule, values, wrong)
+    if len(wrong):  # A cell that was refused must not be reported as missing too.
+        values[wrong] = 0 if label or np.isnan(values).all() else np.nanmedian(values)
+    return values
+
+
+def _from_text(table: Table, column: int, rule: Rule, label: bool) -> tuple[Array, Array]:
+    cells = table.cells(column)
+    decimal = rule.decimal or ("." if rule.grouping == "," else table.decimal or ".")
+    texts = [as_declared(text, rule) for text in respell(cells.values, rule, decimal)]
+    values = [(to_label if label else to_number)(text, decimal) for text in texts]
+    if rule.truths:
+        for at, truth in enumerate(map(looker(rule.truths, decimal), texts)):
+            is_usual = texts[at].strip().casefold() in ("true", "false") or values[at] != values[at]
+            if truth is not None or (rule.only_truths and not is_usual):
+                values[at] = truth
+    elif rule.kind in ("number", "integer"):
+        values = [None if is_truth(t) else value for t, value in zip(texts, values, strict=True)]
+    if len(wrong := cells.rows([value is None for value in values])):
+        first, what, advice = texts[cells.codes[wrong[0]]], "is not a number.", SAY_WHAT_IT_MEANS
+        if label and not rule.declared:
+            what, advice = NOT_A_LABEL, label_advice()
+        elif rule.kind == "boolean":
+            what = "is not yes or no."
+        elif is_value(first) and not is_truth(first):
+            what = f"is not a number where the decimal mark is {decimal!r}."
+            advice = f"Use one mark throughout the file, and name it with {option('decimal')}."
+        elif not rule.declared:
+            advice += f" Or give {option('ignore')} or {option('categorical')} for the column."
+        if wrong[0] == 0 and table.lines is not None:
+            advice += (
+                f" If the line holds units, give {option('skip_lines', [int(table.lines[0])])}."
+            )
+        table.refuse(wrong, column, lambda row: f"{quoted(cells.at(row))} {what}", advice)
+    return np.array(values, dtype=np.float64)[cells.codes], wrong
+
+
+def _hold(table: Table, column: int, rule: Rule, read: Array, wrong: Array) -> Array:
     """Convert a column to the agreed unit, and hold it to its type and range."""
     converted = (rule.factor, rule.divisor, rule.offset) != (1, 1, 0)
     values = read * rule.factor / rule.divisor + rule.offset if converted else read
+    if not rule.declared:
+        return values
 
     def refuse(marked: Array, problem: str, advice: str = SAY_WHAT_IT_MEANS) -> None:
         def say(row: int) -> str:
@@ -114,30 +165,23 @@ def _apply(table: Table, column: int, rule: Rule, read: Array) -> Array:
         table.refuse(np.flatnonzero(marked), column, say, advice)
 
     known = np.isfinite(values)
-    if rule.required and not rule.yes_values:
-        gaps = np.setdiff1d(np.flatnonzero(np.isnan(values)), table.refused.get(column, []))
-        table.refuse(gaps, column, REQUIRED)
+    if rule.required:
+        table.refuse(np.setdiff1d(np.flatnonzero(np.isnan(values)), wrong), column, REQUIRED)
     if rule.kind == "boolean":
-        refuse(known & (values != 0) & (values != 1), "is not yes or no.")
+        refuse(other := known & (values != 0) & (values != 1), "is not yes or no.")
+        return np.where(other, 0, values)
     if rule.kind == "integer" and not converted:
         refuse(known & (values != np.round(values)), "is not a whole number.")
     if rule.allowed:
         allowed = listed([Number.of(value) for value in rule.allowed])
         refuse(known & ~np.isin(values, rule.allowed), f"is not among {allowed}.")
-    outside = (values < rule.low) | (values > rule.high)
-    if converted:  # Rounding must not push a value on the edge over it.
-        edge = np.isclose(values, np.clip(values, rule.low, rule.high), rtol=1e-12, atol=0)
-        values, outside = (
-            np.where(edge, np.clip(values, rule.low, rule.high), values),
-            outside & ~edge,
-        )
+    clipped = np.clip(values, rule.low, rule.high)
+    # Rounding in a conversion must not push a value on the edge over it.
+    outside = known & ~np.isclose(values, clipped, rtol=1e-12 * converted, atol=0)
     if rule.outside == "error":
         advice = "Correct it, or give its unit or its meaning in the site file."
         refuse(outside, f"is outside the range {rule.low:g} to {rule.high:g}.", advice)
-    elif rule.outside == "clip":
-        values = np.clip(values, rule.low, rule.high)
-    else:
-        values = np.where(outside, np.nan, values)
+    values = np.where(outside, np.nan, clipped) if rule.outside == "missing" else clipped
     if rule.yes_above is not None:
         return np.where(np.isnan(values), np.nan, values > rule.yes_above)
     return values

@@ -1,31 +1,25 @@
-"""How a file is to be read: the loaders' parameters, and what is declared about each column."""
+"""How a file is to be read: the loaders' parameters, and the schema's rule for each column."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 
-class Departure(NamedTuple):
-    """One thing that is wrong with a file. `line` or `column` is None if it has no such place."""
-
-    line: int | None
-    column: str | None
-    problem: str
-    advice: str = ""
-
-
 @dataclass(frozen=True)
 class Rule:
-    """What the data dictionary and the site file say about one column."""
+    """What the dictionary, the site file and the draft say about one column."""
 
     name: str
     role: str = "feature"
-    #: "number", "integer", "boolean", "category" or "tags"; None leaves it to the options.
+    #: "number", "integer", "boolean", "category" or "tags"; None leaves it to the draft.
     kind: str | None = None
+    #: Whether the kind comes from a dictionary.
+    declared: bool = False
     #: The column's name in the file, if that is another.
     column: str | None = None
+    #: Without any, the rows give them.
     categories: tuple[str, ...] = ()
     #: What some cells stand for. The empty string is a missing value.
     spellings: Mapping[str, str] = field(default_factory=dict)
@@ -45,6 +39,8 @@ class Rule:
     divisor: float = 1.0
     offset: float = 0.0
     decimal: str | None = None
+    grouping: str = ""
+    bare: bool = True
     separator: str | None = None
 
     @property
@@ -61,9 +57,11 @@ class Options:
     columns: Any = None
     ignore: Any = None
     categorical: Any = None
+    accept: Any = None
     client_column: str | None = None
     group_column: str | None = None
     weight_column: str | None = None
+    id_column: str | None = None
     missing: str = "error"
     tag_separator: str | None = None
     delimiter: str | None = None
@@ -80,14 +78,12 @@ class Options:
 
     #: From the dictionary and the site file, by the column's agreed name.
     rules: Mapping[str, Rule] = field(default_factory=dict)
+    #: Whether a file may lack fields of the dictionary.
+    partial: bool = False
     #: The columns, labels and tags that the site does not record, whatever its file holds.
     never: tuple[str, ...] = ()
-    #: The declared tags of the columns that the file may lack.
-    absent_tags: tuple[str, ...] = ()
     #: The site's codes for a missing value, in any column.
     codes: tuple[str, ...] = ()
-    #: Where a check gathers what is wrong. Without it, the first such thing is raised.
-    departures: list[Departure] | None = None
 
     def expected_names(self) -> list[str]:
         """List the names that the header should hold."""

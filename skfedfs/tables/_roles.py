@@ -1,99 +1,105 @@
-"""Deciding which columns of a table are features, labels and client ids."""
+"""Deciding from the names alone which columns are features, labels and ids."""
 
 import os
 import re
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
 from typing import Any
 
 from skfedfs._advice import option
-from skfedfs.tables._cells import level_values
+from skfedfs.tables._cells import is_truth
 from skfedfs.tables._names import covered, lacks, listed, match, select
-from skfedfs.tables._options import Departure, Options, Rule, items
-from skfedfs.tables._table import Number, Table
+from skfedfs.tables._options import Rule, items
+from skfedfs.tables._table import Number, Problem, Table
 from skfedfs.tables.formats._arff import read_label_names
 
-_ID = re.compile(r"(?i:(.*[ _.-])?id|.*pid)|.*[a-z]I[dD]")
-_PLACE = re.compile("site|hospital|cent(er|re)|ward|clinic", re.IGNORECASE)
+_PEOPLE = "patient|pat|subject|subj|usubj|participant|person|respondent|member|customer|user|record"
+_PLACES = "site|hospital|cent(?:er|re)|ward|clinic"
+PERSON = re.compile(f"{_PEOPLE}|pid$|^(id|eid|mrn|seqn)$", re.IGNORECASE)
+#: Names of ids. Those of "lipid" and "uric acid" also end in "id".
+ID = re.compile(
+    rf"(?i:(.*[ _.-])?(id|uuid|mrn)|id[ _.-].*|[pe]id|seqn|patient|subject|participant|"
+    rf".*({_PEOPLE}|{_PLACES}|uniquep|stay|visit|encounter|case|sample|study|row)id|"
+    rf"({_PEOPLE}|case|row)[ _.-]?(no\.?|nr\.?|num|nbr|number|code|key))|.*[a-z]I[dD]"
+)
 
 
-@dataclass
-class Roles:
-    """The indices of the columns that are read."""
-
-    features: list[int]
-    #: The columns that hold categories: by the options, the dictionary or the file's own word.
-    categorical: set[int]
-    labels: list[int]
-    #: Whether `labels` is one column of tags.
-    tags: bool
-    client: int | None
-    group: int | None
-    weight: int | None
-    #: The ids and keys that are not read. One that repeats is the group.
-    ids: list[int]
-
-
-def assign_roles(table: Table, options: Options) -> Roles:
+def assign_roles(table: Table) -> None:
     """Apply the options that choose columns. One file of several may lack an ignored column."""
-    _attach_rules(table, options)
+    options, names = table.options, table.names
+    _attach_rules(table)
     # Every column of that name goes, if the header repeats it.
-    unwanted = covered(options.ignore, table.names)
-    ignored = {at for at, name in enumerate(table.names) if name in unwanted}
-    declared = [rule.name for rule in options.rules.values() if rule.role == "group"]
-    client = _one(table, "client", options.client_column)
-    group = weight = None
-    if options.labels is not False:  # New rows need neither.
-        group = _one(table, "group", options.group_column or next(iter(declared), None))
-        weight = _one(table, "weight", options.weight_column)
-    apart = covered([*items(options.group_column), *items(options.weight_column)], table.names)
-    ignored.update(j for j, name in enumerate(table.names) if name in apart or j == client)
-    labels, tags = _labels(table, options.labels, ignored, options)
-    categorical = {
-        column for column, levels in table.levels.items() if level_values(levels) is None
-    }
+    unwanted = covered(options.ignore, names)
+    ignored = {at for at, name in enumerate(names) if name in unwanted}
+    for role, name in [
+        ("client", options.client_column),
+        ("group", options.group_column),
+        ("weight", options.weight_column),
+        ("id", options.id_column),
+    ]:
+        column = None if name is None else match([name], names)[0]
+        ignored.update(items(column))
+        if name is None or (options.labels is False and role in ("group", "weight")):
+            continue  # New rows need neither.
+        if column is None:
+            raise ValueError(lacks(table.path, f"{role} column", [name], names))
+        table.roles[role] = column
+    labels, table.single = _labels(table, options.labels, ignored)
+    encoded: list[int] = []
     if options.columns is None:
         taken = ignored | table.aside | set(labels)
-        if options.labels is False and table.labels is not None:
-            taken.update(_labels(table, None, ignored, options)[0])
-        features = [column for column in range(len(table.names)) if column not in taken]
-        if not features and not table.numbered:
+        if options.labels is False and table.own_labels is not None:
+            taken.update(_labels(table, None, ignored)[0])
+        features = [j for j in range(len(names)) if j not in taken]
+        if options.dictionary is not None:
+            known = {name for name, rule in options.rules.items() if rule.role == "feature"}
+            features = [j for j in features if names[j] in known]
+            absent = known - {*names, *covered(options.ignore, [*known])}
+            _lacks(table, "column", [] if options.partial else sorted(absent))
+        if not (features or table.numbered):
             raise ValueError(f"{table.path} has no column left to be a feature.")
+        table.left_out = {names[j]: table.types[j] for j in features if j in table.types}
+        features = [j for j in features if j not in table.types]
     else:
-        features, encoded = _given_features(table, options)
-        categorical |= encoded
-        if both := [table.names[column] for column in set(labels).intersection(features)]:
+        features, encoded = _given_features(table)
+        if both := [names[column] for column in set(labels).intersection(features)]:
             raise ValueError(f"{table.path}: {listed(both)} cannot be both feature and label.")
-    forced, unknown = select(options.categorical, table.names)
-    if options.columns is None:
-        _lacks(table, "categorical column", unknown, options)
-    categorical.update(forced)
-    for column, rule in table.rules.items():
-        if rule.kind:
-            (categorical.add if rule.is_encoded else categorical.discard)(column)
-    never = set(select(options.never, table.names)[0])
-    used = [j for j in features + labels if j not in never] + items(client)
-    usable = set(used) - never - _check_usable(table, used)
-    features, labels = ([j for j in columns if j in usable] for columns in (features, labels))
-    keys = {column for column, rule in table.rules.items() if rule.role == "key"}
-    unread = set(range(len(table.names))) - {*used, weight} - table.faults.keys()
-    ids = [j for j in sorted(unread) if j in keys or _ID.fullmatch(table.names[j])]
-    ids = [j for j in ids if not _PLACE.search(table.names[j]) and options.labels is not False]
-    return Roles(features, categorical, labels, tags and bool(labels), client, group, weight, ids)
+    forced, unknown = select(options.categorical, names)
+    _lacks(table, "categorical column", unknown if options.columns is None else [])
+    for column in encoded + forced:
+        if not table.rule(column).declared:
+            table.rules[column] = replace(table.rule(column), kind="category")
+    counts, unread = Counter(names), set(select(options.never, names)[0])
+    for column in (j for j in [*features, *labels, *table.roles.values()] if j not in unread):
+        fault = table.faults.get(column)
+        if counts[names[column]] > 1:
+            fault = f"appears {counts[names[column]]} times"
+        elif column in table.types and table.roles.get("id") != column:
+            fault = f"has the type of {table.types[column]}, which is neither a number nor text"
+        if fault:
+            name, advice = table.heading(column), option("ignore", [names[column]])
+            text = f"{name!r} {fault}."
+            table.problems.append(
+                Problem(str(table.path), name, text, f"Correct it, or give {advice}.")
+            )
+            unread.add(column)
+    table.features, table.labels = ([j for j in js if j not in unread] for js in (features, labels))
+    if options.labels is not False and table.numbers is None:
+        used = {*features, *labels, *table.roles.values(), *table.types}
+        table.ids = [j for j in range(len(names)) if j not in used and may_be_group(table, j)]
 
 
-def _one(table: Table, role: str, name: str | None) -> int | None:
-    if name is None:
-        return None
-    if (column := match([name], table.names)[0]) is None:
-        raise ValueError(lacks(table.path, f"{role} column", [name], table.names))
-    return column
+def may_be_group(table: Table, column: int) -> bool:
+    """Tell whether a column is a key or an id, and not that of a place."""
+    is_id = table.rule(column).role == "key" or ID.fullmatch(table.names[column])
+    return bool(is_id) and not re.search(_PLACES, table.names[column], re.IGNORECASE)
 
 
-def _attach_rules(table: Table, options: Options) -> None:
+def _attach_rules(table: Table) -> None:
     """Give the columns their agreed names, and the rules that go with those."""
+    options = table.options
     rules = sorted(options.rules.values(), key=lambda rule: rule.column is None)
     found = match([rule.column or rule.name for rule in rules], table.names) if rules else []
     counts = Counter(table.names)
@@ -102,8 +108,8 @@ def _attach_rules(table: Table, options: Options) -> None:
             table.rules[column], table.headings[column] = rule, table.names[column]
             if counts[table.names[column]] > 1:
                 table.faults[column] = f"appears {counts[table.names[column]]} times"
-        elif not rule.kind and options.dictionary is None and options.columns is None:
-            _lacks(table, "column that its site file calls", [rule.column or rule.name], options)
+        elif options.dictionary is None and options.columns is None:
+            _lacks(table, "column that its site file calls", [rule.column or rule.name])
     # A column must not pass for one that the site file says is called otherwise.
     for column in select([rule.name for rule in rules if rule.column], table.names)[0]:
         if column not in table.rules:
@@ -112,38 +118,43 @@ def _attach_rules(table: Table, options: Options) -> None:
             table.aside.add(column)
     for column, rule in table.rules.items():
         table.names[column] = rule.name
-    for column, name in enumerate(table.names if options.codes else ()):
-        rule = table.rules.get(column, Rule(name))
-        codes = dict.fromkeys(options.codes, Number(""))
-        table.rules[column] = replace(rule, spellings={**codes, **rule.spellings})
+    for column in (
+        range(len(table.names)) if options.codes else table.meanings.keys() - table.levels
+    ):
+        rule, meanings = table.rule(column), table.meanings.get(column, {})
+        words = {*rule.categories, *rule.truths}
+        # The file's word for a number counts where it is what the dictionary asks for.
+        spellings = dict.fromkeys(options.codes, Number("")) | {
+            code: word
+            for code, word in meanings.items()
+            if code not in words and (word in words or (rule.kind == "boolean" and is_truth(word)))
+        }
+        table.rules[column] = replace(rule, spellings={**spellings, **rule.spellings})
 
 
-def _labels(
-    table: Table, given: Any, ignored: set[int], options: Options
-) -> tuple[list[int], bool]:
+def _labels(table: Table, given: Any, ignored: set[int]) -> tuple[list[int], bool]:
     if given is False:
         return [], False
-    labels = table.labels if given is None else given
-    if labels is None:
+    own, names = table.own_labels, table.names
+    if (labels := own if given is None else given) is None:
         raise ValueError(
             f"{table.path} does not say which columns are labels. Give {option('labels')}: a list "
             "of names, a pattern such as 'label_*', a count (3 for the first three columns, -3 for "
-            f"the last three), or the name of a column of tags. It has {listed(table.names, 12)}."
+            f"the last three), or the name of a column of tags. It has {listed(names, 12)}."
         )
-    if isinstance(given, Integral) and (apart := _labels_apart(table)):
+    if isinstance(given, Integral) and isinstance(own, str | list):
         # Counting off columns would take features for labels, and pass over the real ones.
-        if table.labels != apart or abs(int(given)) != len(apart):
+        if isinstance(own, str) or abs(int(given)) != len(own):
             raise ValueError(
-                f"{table.path} keeps its labels apart from its features, in {listed(apart)}, so a "
-                f"label count of {given} does not fit. Leave out {option('labels')}."
+                f"{table.path} keeps its labels apart from its features, in {listed(items(own))}, "
+                f"so a label count of {given} does not fit. Leave out {option('labels')}."
             )
-        labels = apart
+        labels = own
     unknown: list[str] = []
     if isinstance(labels, Integral):
         # The count in an ARFF file is of all its columns; the user's is of those that are read.
         passed = set() if given is None else ignored | table.aside
-        columns = [column for column in range(len(table.names)) if column not in passed]
-        count = int(labels)
+        columns, count = [j for j in range(len(names)) if j not in passed], int(labels)
         if not 0 < abs(count) < len(columns) or labels is True:
             raise ValueError(
                 f"{table.path}: a label count of {labels} does not fit its {len(columns)} columns. "
@@ -151,16 +162,20 @@ def _labels(
                 "the last three."
             )
         found = columns[:count] if count > 0 else columns[count:]
-    elif isinstance(labels, str) and (column := match([labels], table.names)[0]) is not None:
+    elif isinstance(labels, str) and (column := match([labels], names)[0]) is not None:
         return [column], True
     elif is_xml(labels):
-        names = read_label_names(Path(labels))
-        found, unknown = select(names, table.names)
-        _lacks(table, f"column for {labels}'s label", unknown, options)
+        found, unknown = select(read_label_names(Path(labels)), names)
+        _lacks(table, f"column for {labels}'s label", unknown)
         found.sort()
     else:
-        found, unknown = select(labels, table.names)
-        _lacks(table, "label column", unknown, options)
+        found, unknown = select(labels, names)
+        if rows := [n for n in unknown[:5] if n in map(str.strip, table.cells(0).values)]:
+            raise ValueError(
+                f"{table.path}: {listed(rows)} names a row, and no column. The table needs a row "
+                "for each sample and a column for each feature and label, so transpose it."
+            )
+        _lacks(table, "label column", unknown)
     found = [column for column in dict.fromkeys(found) if column not in ignored]
     if not (found or unknown):
         raise ValueError(
@@ -174,17 +189,10 @@ def is_xml(labels: Any) -> bool:
     return isinstance(labels, os.PathLike) or str(labels).lower().endswith(".xml")
 
 
-def _labels_apart(table: Table) -> list[str]:
-    """Name the columns of labels that a MATLAB or svmlight file holds beside its features."""
-    if isinstance(table.labels, str):
-        return [table.labels]
-    return table.labels if isinstance(table.labels, list) else []
-
-
-def _given_features(table: Table, options: Options) -> tuple[list[int], set[int]]:
+def _given_features(table: Table) -> tuple[list[int], list[int]]:
     """Find the columns behind feature names: "colour=red" comes from the column "colour"."""
-    wanted = [str(name) for name in options.columns]
-    features, encoded, unknown = [], set(), []
+    options, wanted = table.options, [str(name) for name in table.options.columns]
+    features, encoded, unknown = [], [], []
     for name, column in zip(wanted, match(wanted, table.names), strict=True):
         if column is None:
             stems = [name[:at] for at, mark in enumerate(name) if mark == "="]
@@ -192,45 +200,24 @@ def _given_features(table: Table, options: Options) -> tuple[list[int], set[int]
             column = next((at for at in reversed(found) if at is not None), None)
             if column is None:
                 declared = [stem for stem in stems if stem in options.rules]
-                may_lack = covered(options.unrecorded, stems)
-                unknown.append(next(iter([*declared, *may_lack, name])))
+                unknown.append(next(iter([*declared, *covered(options.unrecorded, stems), name])))
                 continue
-            encoded.add(column)
+            encoded.append(column)
         features.append(column)
     if not table.numbered:  # A numbered column that never appears becomes zeros.
-        _lacks(table, "column", list(dict.fromkeys(unknown)), options)
+        _lacks(table, "column", list(dict.fromkeys(unknown)))
     return list(dict.fromkeys(features)), encoded
 
 
-def _lacks(table: Table, kind: str, unknown: list[str], options: Options) -> None:
-    """Refuse a file for lacking names, unless it may."""
-    allowed = covered(options.unrecorded, unknown)
-    rules = options.rules
-    unknown = [rules[n].column or n if n in rules else n for n in unknown if n not in allowed]
-    if not unknown:
-        return
-    spare = [table.heading(j) for j in range(len(table.names)) if j not in table.rules]
+def _lacks(table: Table, kind: str, unknown: list[str]) -> None:
+    """Note the names that a file lacks, unless it may."""
+    options, allowed = table.options, covered(table.options.unrecorded, unknown)
+    unknown = [options.rules.get(n, Rule(n)).column or n for n in unknown if n not in allowed]
+    spare = [table.heading(j) for j in range(len(table.names)) if unknown and j not in table.rules]
     advice = f"If it is not recorded there, say so with {option('unrecorded')}."
     if options.dictionary is not None:
         advice = "Give its name there in the site file, or list it as unrecorded."
-    for name in unknown:
-        if table.departures is None:
-            raise ValueError(f"{lacks(table.path, kind, unknown, spare)} {advice}")
-        table.departures.append(
-            Departure(None, name, lacks("the file", kind, [name], spare), advice)
-        )
-
-
-def _check_usable(table: Table, columns: list[int]) -> set[int]:
-    """Refuse the columns that cannot be read, or, in a check, return them."""
-    counts, faulty = Counter(table.names), set()
-    for column in columns:
-        name, heading = table.names[column], table.heading(column)
-        fault = f"appears {counts[name]} times" if counts[name] > 1 else table.faults.get(column)
-        if fault:
-            advice = f"Correct it, or give {option('ignore', [name])}."
-            if table.departures is None:
-                raise ValueError(f"{table.path}: column {heading!r} {fault}. {advice}")
-            table.departures.append(Departure(None, heading, f"it {fault}.", advice))
-            faulty.add(column)
-    return faulty
+    # The search for a near name is slow, so the first few get it.
+    for names in filter(None, [*([name] for name in unknown[:10]), unknown[10:]]):
+        text = lacks("the file", kind, names, spare)
+        table.problems.append(Problem(str(table.path), names[0], text, advice))

@@ -1,4 +1,4 @@
-"""What every reader returns, and the limits that it keeps."""
+"""The frame that every format is read into, what is wrong with it, and the limits on its size."""
 
 import os
 import re
@@ -9,16 +9,17 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from skfedfs._utils import Array, Matrix, dense
-from skfedfs.tables._options import Departure, Rule
+from skfedfs.tables._options import Options, Rule
 
 MAX_ROWS = 100_000_000
 MAX_COLUMNS = 5_000_000
 MAX_CELLS = 500_000_000
 MAX_BYTES = 2_000_000_000
 MAX_CATEGORIES = 1_000
+#: Stands in a workbook for the result of a formula that has none.
+UNCALCULATED = "#UNCALCULATED!"
 
 # The names that pandas gives a column without one, and that Arrow and Dask give a row index.
 _UNNAMED = re.compile(r"(Unnamed: [0-9.]+)?")
@@ -29,9 +30,9 @@ class Number(str):
     """The text of a cell that was stored as a number, so that no decimal mark applies to it."""
 
     @classmethod
-    def of(cls, value: float) -> "Number":
-        """Spell a number exactly, and NaN as nothing."""
-        return cls("" if value != value else repr(value).removesuffix(".0"))
+    def of(cls, value: Any) -> "Number":
+        """Spell a number by the fewest digits that give it back, and NaN as nothing."""
+        return cls("" if value != value else str(value).removesuffix(".0"))
 
 
 class Cells(NamedTuple):
@@ -48,44 +49,59 @@ class Cells(NamedTuple):
         codes = [index.setdefault((cell, type(cell)), len(index)) for cell in cells]
         return cls(np.array(codes, dtype=np.intp), [cell for cell, _ in index])
 
-    def rows(self, marks: Sequence[bool]) -> Array:
+    def rows(self, marks: Sequence[Any]) -> Array:
         """Return the rows that hold one of the marked values."""
-        return np.flatnonzero(np.array(marks, dtype=bool)[self.codes])
+        return np.flatnonzero(np.array([bool(mark) for mark in marks], dtype=bool)[self.codes])
 
     def at(self, row: int) -> str:
         """Return one row's cell."""
         return self.values[self.codes[row]]
 
 
-@dataclass
-class Table:
-    """The columns of one file, before any is chosen as a feature or a label."""
+class Problem(NamedTuple):
+    """Something that stops a file from being read. A doubt does not, if its column is accepted."""
 
-    path: Path
+    source: str
+    column: str | None
+    text: str
+    advice: str = ""
+    lines: Sequence[int] = ()
+    #: What `lines` counts: "line", or "row" in a file that has no lines.
+    unit: str = "line"
+    #: For a doubt, the name that `accept` takes.
+    doubt: str | None = None
+
+
+@dataclass(eq=False)
+class Table:
+    """The columns of one file, and the schema that says what they are."""
+
+    path: Any
     names: list[str]
     n_rows: int
-    #: The columns that are not in `text`, each at its own index, with NaN for a missing value.
+    #: Each column as numbers, with NaN where one is missing, or as text.
+    columns: dict[int, Any] = field(default_factory=dict)
+    #: The other columns, in a format that stores a matrix, and MATLAB's labels that follow them.
     numbers: Matrix = None
-    #: Further columns that follow those and are stored in another way, as MATLAB's labels are.
     beside: Matrix = None
-    text: dict[int, Cells] = field(default_factory=dict)
-    #: The values that the file declares for a nominal column.
+    #: For a text file: parses these columns as numbers and those as text, with a decimal mark.
+    parse: Callable[[list[int], list[int], str], dict[int, Array | Cells]] | None = None
+    #: The first rows of such a file.
+    preview: list[list[str]] = field(default_factory=list)
+    #: The values that the file declares for a nominal column, and its words for some numbers.
     levels: dict[int, list[str]] = field(default_factory=dict)
-    #: How the file spells the values of a nominal column that is kept in `numbers`.
-    spellings: dict[int, dict[float, str]] = field(default_factory=dict)
+    meanings: dict[int, dict[str, str]] = field(default_factory=dict)
     #: The line on which each row starts, in a text file or a sheet.
     lines: Any = None
-    #: The first rows of a file whose columns are parsed only when they are asked for.
-    preview: list[list[str]] = field(default_factory=list)
     #: The lines that start with a word such as Total or Mean, each with its column and that word.
     summaries: dict[int, tuple[int, str]] = field(default_factory=dict)
     #: The labels that the file itself names, in a form that the `labels` parameter takes.
-    labels: Any = None
+    own_labels: Any = None
     #: Columns that are no features unless they are asked for, such as a row index.
     aside: set[int] = field(default_factory=set)
-    #: Why a column cannot be used. That is no error while it is ignored.
+    #: Why a column cannot be used, and the type of one that holds neither numbers nor text.
     faults: dict[int, str] = field(default_factory=dict)
-    #: The decimal mark, if the format fixes it.
+    types: dict[int, str] = field(default_factory=dict)
     decimal: str | None = None
     #: What separates the cells. Beside semicolons, 1.234 may mean a thousand.
     delimiter: str | None = None
@@ -93,63 +109,60 @@ class Table:
     encoding: str | None = None
     #: Whether columns have only numbers, so that one which never appears is all zeros.
     numbered: bool = False
-    #: What is declared about a column, and the file's own name for one that was renamed.
+
+    options: Options = field(default_factory=Options)
+    #: The schema. A column without a rule holds plain numbers, or as a label 0 and 1.
     rules: dict[int, Rule] = field(default_factory=dict)
+    features: list[int] = field(default_factory=list)
+    labels: list[int] = field(default_factory=list)
+    #: Whether `labels` was given as one name, which may hold tags.
+    single: bool = False
+    #: The columns of the client, the group, the weight and the id, and those that may be groups.
+    roles: dict[str, int] = field(default_factory=dict)
+    ids: list[int] = field(default_factory=list)
+    left_out: dict[str, str] = field(default_factory=dict)
+    #: The file's own name for a column that was renamed.
     headings: dict[int, str] = field(default_factory=dict)
     #: The choices of reading that some rows made for the others, each with its remedy.
     decided: list[str] = field(default_factory=list)
-    #: In a check, what is wrong so far, and the rows of each column that could not be read.
-    departures: list[Departure] | None = None
-    refused: dict[int, Array] = field(default_factory=dict)
+    problems: list[Problem] = field(default_factory=list)
 
-    def read(self, groups: list[list[int]], words: list[int], decimal: str) -> list[Matrix]:
-        """Return a new matrix for each group of columns, and put the columns `words` in `text`.
+    def load(self, numeric: Iterable[int], words: Iterable[int], decimal: str = ".") -> None:
+        """Parse columns of a text file in one pass. One that is not all numbers becomes text."""
+        if self.parse:
+            words = {j for j in words if not isinstance(self.columns.get(j), Cells)}
+            numeric = set(numeric) - words - self.columns.keys()
+            if numeric or words:
+                self.columns |= self.parse(sorted(numeric), sorted(words), decimal)
 
-        A column of a group that is in `text` afterwards is left for the caller to fill in.
-        """
-        self.text.update({column: self.cells(column) for column in words})
-        if self.numbers is None:
-            return self.blank(groups)
-        return [self._take(np.array(group, dtype=np.intp)) for group in groups]
-
-    def _take(self, columns: Array) -> Matrix:
-        past = columns - self.numbers.shape[1]
-        if not (past >= 0).any():
-            return self.numbers[:, columns]
-        if (past >= 0).all():
-            return self.beside[:, past]
-        parts = [self.numbers[:, columns[past < 0]], self.beside[:, past[past >= 0]]]
-        return stack_columns(parts, np.argsort(np.argsort(past >= 0, kind="stable")))
-
-    def blank(self, groups: list[list[int]]) -> list[Array]:
-        """Return a matrix of zeros for each group of columns."""
-        check_size(self.path, self.n_rows, max(map(len, groups), default=0))
-        return [np.zeros((self.n_rows, len(group))) for group in groups]
+    def column(self, column: int) -> Any:
+        """Return a column as it is stored."""
+        if column in self.columns:
+            return self.columns[column]
+        past = column - self.numbers.shape[1]
+        return dense(self.numbers[:, [column]] if past < 0 else self.beside[:, [past]]).ravel()
 
     def cells(self, column: int) -> Cells:
         """Return any column as text."""
-        if column in self.text:
-            return self.text[column]
-        if self.numbers is None:
-            self.read([], [column], ".")
-            return self.text[column]
-        values, codes = np.unique(
-            dense(self._take(np.array([column]))).ravel(), return_inverse=True
-        )
-        spelt = self.spellings.get(column, {})
-        return Cells(codes, [spelt.get(value) or Number.of(value) for value in values.tolist()])
+        self.load([], [column])
+        if isinstance(stored := self.column(column), Cells):
+            return stored
+        values, codes = np.unique(stored, return_inverse=True)
+        spelt = self.meanings.get(column, {}) if column in self.levels else {}
+        return Cells(codes, [spelt.get(text, text) for text in map(Number.of, values)])
+
+    def rule(self, column: int) -> Rule:
+        """Return what is known about a column."""
+        return self.rules.get(column) or Rule(self.names[column])
 
     def empty(self, columns: list[int]) -> set[int]:
         """Return those of the columns that hold nothing."""
-        if not (columns and self.n_rows):
-            return set()
-        self.read([], columns, ".")
-        return {column for column in columns if not "".join(self.text[column].values).strip()}
+        self.load([], columns)
+        return {j for j in columns if not "".join(self.cells(j).values).strip()}
 
     def mark_unnamed(self, where: str = "") -> None:
         """Set aside empty columns and a row index; other columns need a name."""
-        unnamed = [column for column, name in enumerate(self.names) if _UNNAMED.fullmatch(name)]
-        empty = self.empty([column for column in unnamed if column not in self.faults])
+        empty = self.empty([j for j, name in enumerate(self.names) if _UNNAMED.fullmatch(name)])
         leftmost = True
         for column, name in enumerate(self.names):
             if _ROW_INDEX.fullmatch(name):
@@ -165,26 +178,24 @@ class Table:
                 leftmost = False
 
     def refuse(
-        self,
-        rows: Iterable[int],
-        column: int,
-        problem: str | Callable[[int], str],
-        advice: str = "",
+        self, rows: Any, column: Any, text: Any, advice: str = "", *, doubt: bool = False
     ) -> None:
-        """Raise an error about the first of some cells, or, in a check, note them all."""
-        for row in rows:
-            said = problem if isinstance(problem, str) else problem(row)
-            if self.departures is None:
-                raise self.error(row, column, f"{said} {advice}".strip())
-            line = row + 1 if self.lines is None else self.lines[row]
-            self.departures.append(Departure(int(line), self.heading(column), said, advice))
+        """Note what is wrong with some cells. `text` may be a function of the row."""
+        said: dict[str, Any] = {text: rows} if isinstance(text, str) and len(rows) else {}
+        for row in () if isinstance(text, str) else rows:
+            said.setdefault(text(row) if len(said) < 1000 else "more are wrong.", []).append(row)
+        unit, name = "row" if self.lines is None else "line", self.names[column] if doubt else None
+        for one, own in said.items():
+            lines = np.add(own, 1) if self.lines is None else np.take(self.lines, own)
+            place = str(self.path), self.heading(column)
+            self.problems.append(Problem(*place, one, advice, lines.tolist(), unit, name))
 
     def error(self, row: int, column: int, problem: str) -> ValueError:
-        """Make an error about one cell."""
+        """Make an error about one cell, past which the file cannot be read."""
         place = f"row {row + 1}" if self.lines is None else f"line {self.lines[row]}"
         return ValueError(f"{self.path}, {place}, column {self.heading(column)!r}: {problem}")
 
-    def heading(self, column: int) -> str:
+    def heading(self, column: Any) -> str:
         """Return a column's name as the file has it."""
         return self.headings.get(column, self.names[column])
 
@@ -215,52 +226,3 @@ def damaged(path: Path, what: str) -> Iterator[None]:
         raise
     except Exception as error:
         raise ValueError(f"{path} is {what}: {error}") from error
-
-
-def to_csr(values: Any, rows: Any, columns: Any, shape: tuple[int, int]) -> Matrix:
-    """Build a CSR array with the 32-bit indices that scikit-learn's estimators ask for."""
-    at = np.asarray(rows, dtype=np.int32), np.asarray(columns, dtype=np.int32)
-    return sparse.csr_array((np.asarray(values, dtype=np.float64), at), shape=shape)
-
-
-def unknown_at(rows: Any, columns: Any, shape: tuple[int, int]) -> Matrix:
-    """Build a CSR array that is NaN wherever one of the rows meets one of the columns."""
-    check_size("The unrecorded values", len(rows), len(columns))
-    at = np.repeat(rows, len(columns)), np.tile(columns, len(rows))
-    return to_csr(np.full(len(at[0]), np.nan), *at, shape)
-
-
-def stored(matrix: Matrix) -> Array:
-    """Return the values that a matrix stores, as a view."""
-    return matrix.data if sparse.issparse(matrix) else matrix
-
-
-def positions(matrix: Matrix, marked: Array) -> tuple[Array, Array]:
-    """Return the rows and columns of the marked ones among the stored values, row by row."""
-    at = np.flatnonzero(marked)
-    if not sparse.issparse(matrix):
-        return np.divmod(at, matrix.shape[1])
-    return np.searchsorted(matrix.indptr, at, side="right") - 1, matrix.indices[at]
-
-
-def stack_rows(parts: Sequence[Matrix]) -> Matrix:
-    """Stack matrices; the result is sparse if any of them is."""
-    if len(parts) == 1:
-        return parts[0]
-    if any(sparse.issparse(part) for part in parts):
-        return sparse.vstack([sparse.csr_array(part) for part in parts], format="csr")
-    return np.vstack(parts)
-
-
-def stack_columns(parts: Sequence[Matrix], order: Any = None) -> Matrix:
-    """Join matrices side by side, in an `order` of all their columns. Sparse if the first is."""
-    if len(parts) == 1:
-        return parts[0]
-    if sparse.issparse(parts[0]):
-        joined = sparse.hstack([sparse.csr_array(part) for part in parts], format="csr")
-        return joined if order is None else joined[:, order]
-    joined = np.empty((parts[0].shape[0], sum(part.shape[1] for part in parts)))
-    for start in range(0, len(joined), 1024):  # in blocks, for the memory
-        block = np.hstack([dense(part[start : start + 1024]) for part in parts])
-        joined[start : start + 1024] = block if order is None else block.take(order, axis=1)
-    return joined

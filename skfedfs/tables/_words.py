@@ -19,8 +19,9 @@ from skfedfs.tables._cells import (
     to_number,
     unwrap,
 )
-from skfedfs.tables._names import clean, in_order, listed, quoted
-from skfedfs.tables._table import Number, Table, to_csr
+from skfedfs.tables._matrix import to_csr
+from skfedfs.tables._names import clean, in_order, listed
+from skfedfs.tables._table import Number, Table
 
 # Lists as Python, NumPy, JSON, R, PostgreSQL, Julia, Scala, Spark and MATLAB print them.
 _LIST = re.compile(
@@ -33,7 +34,8 @@ _LIST = re.compile(
 _ITEM = re.compile(r"""(?:np\.str_\(|\b[ub])?(?:'([^']*)'|"([^"]*)")\)?|([^,;\s'"][^,]*)""")
 _QUOTED = re.compile(r"""(?:(?:'[^',;|]*'|"[^",;|]*")[,; ]*)+""")
 _FLOAT = re.compile(r"-?[0-9]+\.0")
-_SEPARATORS = ",;|\n"
+SEPARATORS = ",;|\n"
+BRACKETS = r"(\([^()]*\)|\[[^][]*\])"
 
 
 class Words(NamedTuple):
@@ -67,8 +69,8 @@ class Words(NamedTuple):
 
 def read_words(table: Table, column: int) -> Words:
     """Read a column that holds one category or id in each row."""
-    cells, rule = table.cells(column), table.rules.get(column)
-    declared = {*table.levels.get(column, ()), *(rule.categories if rule else ())} - {""}
+    cells, rule = table.cells(column), table.rule(column)
+    declared = {*table.levels.get(column, ()), *rule.categories} - {""}
     found: list[tuple[str, ...] | None] = [
         None if is_absent(word) and word not in declared else (word,)
         for word in map(unwrap, respell(cells.values, rule))
@@ -78,48 +80,40 @@ def read_words(table: Table, column: int) -> Words:
 
 def declared_words(table: Table, column: int, words: Words) -> list[str]:
     """Return the categories that a column has even if no row holds them."""
-    if (rule := table.rules.get(column)) and rule.categories:
+    if (rule := table.rule(column)).categories:
         return list(rule.categories)
     used = words.distinct()
     levels = filter(None, map(unwrap, respell(table.levels.get(column, []), rule)))
     return [level if level in used else _whole(level) for level in levels]
 
 
-def read_tags(table: Table, column: int, separator: str | None, split: bool = True) -> Words:
-    """Split a column into each row's tags. An empty cell has none.
+def read_tags(table: Table, column: int) -> Words:
+    """Split a column into each row's tags, but never inside brackets. An empty cell has none.
 
     Repeated and empty tags are kept, since the lists may turn out to be rows of a label matrix.
     """
-    cells, rule = table.cells(column), table.rules.get(column)
-    known = set(rule.categories if rule else ())
-    texts = respell(cells.values, rule)
-    lists = [[text] if text.strip() in known else _as_list(text.strip()) for text in texts]
-    separator = (rule and rule.separator) or separator
-    if separator:
-        marks = re.escape(separator)
-    elif known or not split:
-        marks = f"[{_SEPARATORS}]" if known else "(?!)"
-    else:
-        # Where some lists have commas or quotes, [hay fever] is one tag.
-        marked = any(
-            isinstance(one, list) and re.search("[,'\"]", t)
-            for one, t in zip(lists, texts, strict=True)
-        )
-        joined = [one if isinstance(one, str) else "" for one in lists]
-        marks = re.escape(_separator(table, column, joined, marked))
+    cells, rule = table.cells(column), table.rule(column)
+    known = {*rule.categories, *table.levels.get(column, ())}
+    separator = rule.separator or table.options.tag_separator
+    marks = re.compile(f"{BRACKETS}|{re.escape(separator) if separator else f'[{SEPARATORS}]'}")
     found: list[tuple[str, ...] | None] = []
-    for text, tags in zip(texts, lists, strict=True):
-        if isinstance(tags, list):
-            found.append(tuple(map(unwrap, tags)))
-        elif (isinstance(text, Number) or text.strip()) and is_absent(clean(text)):
-            found.append(None)
-        else:
-            found.append(tuple(map(unwrap, re.split(marks, tags))))
+    for text in respell(cells.values, rule):
+        tags = [text] if text.strip() in rule.categories else as_list(text.strip())
+        if isinstance(tags, str):
+            if (isinstance(text, Number) or text.strip()) and is_absent(clean(text)):
+                found.append(None)
+                continue
+            tags = marks.sub(lambda one: one[1] or "\0", tags).split("\0")
+        found.append(tuple(map(unwrap, tags)))
     words = Words(cells.codes, found)
-    if rule and rule.spellings:
-        distinct = list(words.distinct())
-        meant = zip(distinct, respell(distinct, rule), strict=True)
-        words = words.replace({tag: new for tag, new in meant if new != "[]"})
+    distinct = list(words.distinct())
+    meant = {
+        tag: new
+        for tag, new in zip(distinct, respell(distinct, rule), strict=True)
+        if new in known or not (new in ("[]", ".", "-", "--", "–", "—") or is_absent(new))
+    }
+    if rule.spellings or len(meant) < len(distinct):
+        words = words.replace(meant)
     return _spelt(table, column, words, as_typed=True)
 
 
@@ -158,10 +152,10 @@ def _spelt(table: Table, column: int, words: Words, as_typed: bool) -> Words:
             "One row that is not UTF-8 decides how all the words are spelt. "
             f"Give {option('encoding', 'cp1252')}."
         )
-    if (rule := table.rules.get(column)) and rule.categories:
+    if (rule := table.rule(column)).categories:
         table.refuse(words.missing() if rule.required else (), column, REQUIRED)
         find = looker({name: name for name in rule.categories})
-        meant = {word: find(word) for word in distinct}
+        meant = {word: find(word) or find(word.lstrip("0") or "0") for word in distinct}
         shown = listed(rule.categories)
         strange = [[word for word in one or () if word and not meant[word]] for one in words.found]
         table.refuse(
@@ -187,40 +181,7 @@ def _whole(word: str) -> str:
     return word[:-2] if _FLOAT.fullmatch(word) else word
 
 
-def _separator(table: Table, column: int, joined: list[str], marked: bool) -> str:
-    cells = table.cells(column)
-    holders = {mark: [mark in text.strip() for text in joined] for mark in _SEPARATORS}
-    used = sorted((cells.rows(marks)[0], mark) for mark, marks in holders.items() if any(marks))
-    if len(used) > 1:
-        raise table.error(
-            used[1][0],
-            column,
-            f"both {used[0][1]!r} and {used[1][1]!r} appear among the tags. "
-            f"Say which one separates them with {option('tag_separator')}.",
-        )
-    if used and column in table.levels:
-        row, mark = used[0]
-        raise table.error(
-            row,
-            column,
-            f"the category {quoted(cells.at(row))} could be one class or several tags. Give "
-            f"{option('tag_separator', mark)} to split it, or a character that no value has to "
-            "keep it.",
-        )
-    if used or marked or column in table.levels:  # Blanks do not split a declared value.
-        return used[0][1] if used else ","
-    for row in cells.rows([" " in clean(text) for text in joined]):
-        raise table.error(
-            row,
-            column,
-            f"{quoted(cells.at(row))} could be one tag or several. Give "
-            f"{option('tag_separator', ' ')} to split at blanks, or "
-            f"{option('tag_separator', ',')} to keep it whole.",
-        )
-    return ","
-
-
-def _as_list(cell: str) -> list[str] | str:
+def as_list(cell: str) -> list[str] | str:
     """Read a list as a program prints it, or else return the text that is still to be split."""
     if _QUOTED.fullmatch(cell):
         cell = f"[{cell}]"

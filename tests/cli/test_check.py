@@ -62,7 +62,7 @@ def test_a_site_file_settles_them(capsys):
 
 
 def test_long_lists_are_cut_unless_all_are_asked_for(capsys):
-    rows = "a,y\n" + "".join(f"x{row},1\n" for row in range(25))
+    rows = "a,y\n" + "".join(f"x{row},1\n" for row in range(25)) + "5,1\n" * 30
     assert "and 15 more, which --all shows" in check(capsys, rows, "--labels", "y,")[1]
     assert "line 26: 'x24'" in check(capsys, rows, "--labels", "y,", "--all")[1]
 

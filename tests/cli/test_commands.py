@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -147,7 +148,7 @@ def test_categories_and_numbered_columns_that_a_new_file_lacks_are_zeros(table, 
     Path("old.svm").write_text("0 0:1\n1 0:2 3:1\n0 1:1\n1 3:1\n")
     Path("new.svm").write_text("1 1:5\n")
     for old, new, expected in [
-        ("all.csv --labels tags --categorical site", "new.csv", "site=north\n0\n1\n"),
+        ("all.csv --labels tags --categorical site", "new.csv --accept site", "site=north\n0\n1\n"),
         ("old.svm", "new.svm --labels labels", "x3,1\n0,1\n"),
     ]:
         assert main(f"select {old} -k 1 -o out.json".split()) == 0
@@ -199,6 +200,7 @@ def test_an_error_is_one_line(table, command, message, capsys, tmp_path):
     capsys.readouterr()
     assert main(command.split()) == 1
     out, err = capsys.readouterr()
+    err = re.sub(r"\A((Read|Labels|Categories)\b.*\n)*", "", err)
     assert (out, len(err.splitlines())) == ("", 1)
     assert err.startswith("skfedfs: error: ")
     assert message in err

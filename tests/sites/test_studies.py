@@ -23,7 +23,7 @@ from sklearn.pipeline import Pipeline
 
 from skfedfs.cli._site import _unused
 from skfedfs.datasets import load_file, load_files
-from skfedfs.federation import ClientError, DifferentialPrivacy
+from skfedfs.federation import ClientError, DifferentialPrivacy, SecureSum
 from skfedfs.flower._wire import decode, encode
 from skfedfs.sites import Policy
 
@@ -56,6 +56,28 @@ def test_a_search_gives_each_site_the_joint_result_and_its_own_view(network, fil
         own = expected.evidence_.own.query("client == @name")
         assert result.evidence_.own["client"].tolist() == [name, name]
         np.testing.assert_allclose(result.evidence_.own["log_loss"], own["log_loss"], 1e-6)
+
+
+@pytest.mark.parametrize("parts", [{}, {"encryption": SecureSum()}])
+def test_a_site_doubts_its_own_unit_beside_the_totals(network, files, tmp_path, parts):
+    files = altered(files, tmp_path, lambda t, _: t.assign(sensor_1=t.sensor_1 + 9), tuple(ROWS))
+    (tmp_path / "other").mkdir()
+    files = altered(files, tmp_path / "other", lambda t, _: t.assign(sensor_1=t.sensor_1 * 88.4))
+    net, search = network(files=files), searching(study("scale", "model"), cv=2, **parts)
+    with pytest.raises(ValueError, match="At 'west', a column may be in another unit"):
+        net.fit(search)
+    assert "'sensor_1' differ by one factor" in " ".join(net.log) and "west" not in net.results
+    net.restart("west", load_file(files["west"], "tags", accept="sensor_1"))
+    net.fit(search)
+    assert "west" in net.results
+
+
+def test_a_site_keeps_missing_values_for_a_run_that_takes_them(network, files, tmp_path):
+    net = network(files=altered(files, tmp_path, with_gaps))
+    net.fit(study("impute", "select"))
+    assert list(net.results) == list(ROWS)
+    with pytest.raises(ValueError, match=r"requires noise.*missing='nan'"):
+        net.restart("west", policy=Policy(noise=True))
 
 
 def test_a_search_without_a_refit_reaches_the_sites(network):
@@ -191,7 +213,7 @@ def test_a_private_run_needs_a_file_that_was_read_row_by_row(network, files, tmp
     if choice == "decimal":
         file, options = tmp_path / "west.csv", {}
         table = pd.read_csv(files["west"]).round().convert_dtypes().astype(object)
-        table.loc[0, "sensor_0"] = "1,5"
+        table.loc[0, "sensor_0"] = "1,05"
         table.to_csv(file, index=False)
     net, data = network(), load_file(file, "tags", **options)
     net.restart("west", data)

@@ -60,8 +60,10 @@ def test_brackets_may_be_part_of_a_tag(write):
 
 def test_codes_stay_as_typed(write):
     path = write("a,code\n1,250.0\n2,250\n3,401.9\n4,007\n")
-    with pytest.warns(UserWarning, match="'250', '250.0' look alike"):
-        tags, categories = load_file(path, "code"), load_file(path, False, categorical="code")
+    with pytest.raises(ValueError, match=r"'250', '250.0' look alike"):
+        load_file(path, "code")
+    tags = load_file(path, "code", accept="code")
+    categories = load_file(path, False, categorical="code", accept="code")
     assert tags.target_names == categories.categories["code"] == ["007", "250", "250.0", "401.9"]
     assert load_file(write('a,c\n1,"[250.00, 25]"\n'), "c").target_names == ["25", "250.00"]
 
@@ -72,7 +74,7 @@ def test_whole_numbers_with_gaps_match_those_without(write):
     assert data.feature_names == ["a", "c=3", "c=4"]
 
 
-@pytest.mark.parametrize("cells", ["0.12 T 0.3", "0 T 1", "7 no 3", "F N F"])
+@pytest.mark.parametrize("cells", ["0.12 T 0.3", "0 T 1", "7 no 3"])
 def test_yes_and_no_are_decided_for_a_whole_column(write, cells):
     with pytest.raises(ValueError, match=r"line [23], column 'a': '\w+' is not a number"):
         load_file(write("a,b\n" + "".join(f"{cell},1\n" for cell in cells.split())), False)
@@ -114,7 +116,7 @@ def test_a_given_encoding_holds_unless_the_file_has_a_mark(write, saved, given):
 
 
 def test_a_wrong_encoding_is_refused(write):
-    with pytest.raises(ValueError, match=r"is not utf-8 text.*encoding="):
+    with pytest.raises(ValueError, match=r"not a text file in utf-8.*encoding="):
         load_file(write("é,y\n1,1\n".encode("cp1252")), ["y"], encoding="utf-8")
 
 
@@ -127,10 +129,10 @@ def test_text_that_looks_like_no_language(write, name, encoding):
 
 def test_a_site_does_not_vanish_or_lack_all_labels_in_silence(write):
     path = write("site,age,chol,tags\nnorth,61,200,flu\nwest,47,,flu\nwest,,,gout\nwest,5,,\n")
-    with pytest.warns(UserWarning, match="client 'west'.*'chol'"):
+    with pytest.raises(ValueError, match=r"'chol'.*client 'west'"):
         load_file(path, "tags", client_column="site", missing="drop")
     files = [write("a,tags\n1,flu\n", "north.csv"), write("a,tags\n1,\n", "south.csv")]
-    with pytest.warns(UserWarning, match=r"south\.csv has no label at all"):
+    with pytest.raises(ValueError, match="no row of 'south' has a tag"):
         load_files(files, "tags")
 
 
@@ -185,17 +187,17 @@ def test_a_nameless_column_of_notes_does_not_move_the_header(write, labels):
 
 
 @pytest.mark.parametrize("other", [("female", "male"), ("female", "female"), ("1", "2")])
-def test_categories_in_another_spelling_get_a_warning(write, other):
+def test_categories_in_another_spelling_are_a_doubt(write, other):
     files = [write("sex\nF\nM\n", "a.csv"), write("sex\n{}\n{}\n".format(*other), "b.csv")]
-    with pytest.warns(UserWarning, match="'sex' holds 'F', 'M' in one file"):
+    with pytest.raises(ValueError, match="'sex': it holds 'F', 'M' in one file"):
         load_files(files, False, categorical="sex")
 
 
-def test_a_nominal_id_gets_a_warning(write):
+def test_a_nominal_id_is_left_out(write):
     ids = [f"p{row}" for row in range(12)]
-    text = f"@relation r\n@attribute who {{{','.join(ids)}}}\n@data\n" + "\n".join(ids)
-    with pytest.warns(UserWarning, match="'who' looks like an id, but is read as 12 features"):
-        load_file(write(text, "a.arff"), False)
+    text = f"@relation r\n@attribute who {{{','.join(ids)}}}\n@attribute a real\n@data\n"
+    text += "".join(f"{one},1\n" for one in ids)
+    assert load_file(write(text, "a.arff"), False).left_out == {"who": "an id"}
 
 
 @pytest.mark.parametrize("name", ["set-sparse.arff", "set-train-sparse.arff"])
@@ -217,7 +219,7 @@ def test_a_word_far_down_a_column_of_numbers(write, monkeypatch):
     monkeypatch.setattr(_delimited, "_BLOCK", 64)
     rows = [f"{row},{row}.5,1" for row in range(1200)]
     rows[1100] = '"1,100",50%,0'
-    data = load_file(write("a,b,y\n" + "\n".join(rows)), ["y"])
+    data = load_file(write("a,b,y\n" + "\n".join(rows)), ["y"], accept="*")
     assert data.data[:, 0].tolist() == list(range(1200))
     assert data.data[1099:1102, 1].tolist() == [1099.5, 0.5, 1101.5]
     rows = [f"{row};1" for row in range(200)] + ["1.234;1", "2,5;0"]
@@ -274,7 +276,7 @@ def test_a_tag_that_is_not_recorded(write):
     files = [write("a,tags\n1,flu|gout\n", "north.csv"), write("a,tags\n2,flu\n3,\n", "south.csv")]
     data = load_files(files, "tags", unrecorded="gout")
     np.testing.assert_array_equal(data.target, [[1, 1], [1, np.nan], [0, np.nan]])
-    with pytest.warns(UserWarning, match="'gaut' is said to be unrecorded, but no file has it"):
+    with pytest.raises(ValueError, match=r"'gaut'.*'gout'.*unrecorded="):
         load_files(files, "tags", unrecorded="gaut")
     write('unrecorded = ["flu"]', "north.site.toml")
     data = load_files(files, "tags")
@@ -291,6 +293,9 @@ def test_a_tag_that_is_not_recorded(write):
         ("a;y\n1,5;1\n1.250;0\n", {}, "decimal=','"),
         ("a;y\n1,5;1\n1.250;0\n", {"decimal": ","}, None),
         ('a,y\n"1,5",1\n2.125,0\n', {}, "decimal=','"),
+        ("s,a,y\nF,1,1\nM,2,0\n", {}, "categorical="),
+        ("s,a,y\nF,1,1\nM,2,0\n", {"categorical": "s"}, None),
+        ("day,a,y\n2024-01-31,1,1\n", {}, "ignore="),
         ("a,y\n1,1\n", {"missing": "drop"}, "missing='drop'"),
         ("a,y\n1,1\nTotal,1\n", {}, r"skip_lines=\[3\]"),
         ("Title\n\na,b,y\n1,2,1\n", {"labels": -1}, "header=3"),
@@ -314,7 +319,7 @@ def test_a_tag_that_is_not_recorded(write):
 )
 def test_choices_that_rows_made_for_other_rows_are_told(write, text, options, remedy):
     warnings.simplefilter("ignore", UserWarning)
-    decided = load_file(write(text), **{"labels": ["y"]} | options).decided_by_rows
+    decided = load_file(write(text), **{"labels": ["y"], "accept": "*"} | options).decided_by_rows
     assert len(decided) == (remedy is not None)
     assert remedy is None or re.search(remedy, decided[0])
 
@@ -365,7 +370,7 @@ def test_a_hashtag_is_a_tag(write):
 )
 def test_a_summary_row_is_not_read_in_silence(write, rows, lines):
     path = write("who,a,tags\n" + rows)
-    with pytest.warns(UserWarning, match=f"read as data.*{re.escape(f'skip_lines={lines}')}"):
+    with pytest.raises(ValueError, match=f"may sum up.*{re.escape(f'skip_lines={lines}')}"):
         load_file(path, "tags", ignore="who")
     assert load_file(path, "tags", ignore="who", skip_lines=lines).data.tolist() == [[1], [2]]
 

@@ -102,17 +102,17 @@ def test_an_ambiguous_tag_separator(write, cell, separator, names):
 @pytest.mark.parametrize(
     ("rows", "options", "message"),
     [
-        ("1,Flu\n2,flu", {"labels": "b"}, "tags 'Flu', 'flu'"),
-        ("1,north.\n2,north", {"labels": False, "client_column": "b"}, "clients 'north', 'north.'"),
-        ("1,Red\n2,red", {"labels": False, "categorical": "b"}, "values of 'b'"),
-        ("1,\n2,", {"labels": "b"}, "No row has a tag"),
-        ("1,0", {"labels": ["b"], "ignore": "ib"}, "'ib', which no file has"),
-        ("1,0\n2,1\n3,1", {"labels": ["b"]}, "'row_id' looks like an id"),
+        ("1,Flu\n2,flu", {"labels": "b"}, "'b': the values 'Flu', 'flu'"),
+        ("1,north.\n2,north", {"labels": False, "client_column": "b"}, "'north', 'north.'"),
+        ("1,Red\n2,red", {"labels": False, "categorical": "b"}, "'b': the values"),
+        ("1,\n2,", {"labels": "b"}, "no row of 'data' has a tag"),
+        ("1,0", {"labels": ["b"], "ignore": "ib"}, "no column 'ib'.*ignore="),
     ],
 )
-def test_likely_slips_give_a_warning(write, rows, options, message):
-    with pytest.warns(UserWarning, match=message):
-        load_file(write("row_id,b\n" + rows), **options)
+def test_likely_slips_are_doubts(write, rows, options, message):
+    with pytest.raises(ValueError, match=message):
+        load_file(write("a,b\n" + rows), **options)
+    assert load_file(write("a,b\n" + rows), **options, accept="*").feature_names[0] == "a"
 
 
 def test_missing_values(write):
@@ -133,8 +133,10 @@ def test_missing_values(write):
 def test_missing_labels_and_clients(write):
     path = write("a,y,site\n1,x,007\n2,,7\n3,x,\n")
     assert load_file(path, ["y"], ignore="site", missing="zero").target.tolist() == [[1], [0], [1]]
-    with pytest.warns(UserWarning, match="every row of the client '7'.* gaps in 'y'"):
-        assert load_file(path, ["y"], client_column="site", missing="drop").client_ids == ["007"]
+    options = {"client_column": "site", "missing": "drop"}
+    with pytest.raises(ValueError, match=r"column 'y'.*every row of the client '7'"):
+        load_file(path, ["y"], **options)
+    assert load_file(path, ["y"], **options, accept="y").client_ids == ["007"]
     with pytest.raises(ValueError, match="line 3, column 'y': the label is missing"):
         load_file(path, ["y"], missing="nan")
     with pytest.raises(ValueError, match="line 4, column 'site': the client is missing"):
@@ -205,7 +207,7 @@ def test_a_site_alone_gets_its_rows_of_the_joint_data(sites):
 )
 def test_a_missing_column_is_named_with_its_file(write, header, message, order):
     paths = [write("a,b,is_p,is_q\n1,2,0,1\n", "full.csv"), write(f"{header}\n1,1,0\n", "less.csv")]
-    with pytest.raises(ValueError, match=rf"less\.csv has no {message}"):
+    with pytest.raises(ValueError, match=rf"less\.csv.* has no {message}"):
         load_files(paths[::order], "is_*")
 
 

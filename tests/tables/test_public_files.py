@@ -29,7 +29,7 @@ LABELS_PER_ROW = {"Arts": 1.6360, "Education": 1.4606, "Social": 1.2834}
 @pytest.mark.parametrize("name", SHAPES)
 def test_shapes(data_dir, name):
     path = data_dir / name
-    data = load_file(path)
+    data = load_file(path, accept="*" if path.stem == "flags" else None)  # as the papers count
     n, d, n_labels = SHAPES[name]
     assert (data.data.shape, data.target.shape) == ((n, d), (n, n_labels))
     assert (len(data.feature_names), len(data.target_names)) == (d, n_labels)

@@ -3,18 +3,20 @@
 import re
 from array import array
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
 import arff
 import numpy as np
+import pandas as pd
 
 from skfedfs._advice import option
 from skfedfs.tables._cells import level_values
+from skfedfs.tables._matrix import to_csr
 from skfedfs.tables._names import clean, quoted
-from skfedfs.tables._table import MAX_COLUMNS, Cells, Table, check_size, to_csr
-from skfedfs.tables.formats._delimited import DelimitedTable, as_line
+from skfedfs.tables._table import MAX_COLUMNS, Cells, Number, Table, check_size
 from skfedfs.tables.formats._text import plain_name
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
@@ -50,11 +52,15 @@ def read_arff(path: Path, lines: list[str]) -> Table:
         _read_sparse(table, decoded, numeric)
     else:
         check_size(path, len(rows), width)
-        body = b"".join(as_line(map(_as_cell, row) if None in row else row) for row in decoded)
-        table = DelimitedTable(**vars(table), body=body)
-        table.read([], list(table.levels) if rows else [], ".")
-    for column in table.text.keys() & table.levels.keys():
-        cells, known = table.text[column], {"", _MISSING, *map(str.strip, table.levels[column])}
+        for column, values in enumerate(np.array(list(decoded), dtype=object).T):
+            with suppress(ValueError):
+                if column in numeric:
+                    table.columns[column] = np.array(values.tolist(), dtype=np.float64)
+                    continue
+            codes, texts = pd.factorize(np.where(pd.isna(values), _MISSING, values))
+            table.columns[column] = Cells(codes, texts.tolist())
+    for column in table.columns.keys() & table.levels.keys():
+        cells, known = table.cells(column), {"", _MISSING, *map(str.strip, table.levels[column])}
         for row in cells.rows([cell.strip() not in known for cell in cells.values]):
             raise _undeclared(table, row, column, cells.at(row))
 
@@ -65,7 +71,9 @@ def read_arff(path: Path, lines: list[str]) -> Table:
         for suffix in (".xml", ".XML")
     ]
     count = re.search(r"(?<![^\s:'\"])-C\s*(-?[0-9]{1,18})\b", relation)
-    table.labels = next((xml for xml in beside if xml.is_file()), int(count[1]) if count else None)
+    table.own_labels = next(
+        (xml for xml in beside if xml.is_file()), int(count[1]) if count else None
+    )
     return table
 
 
@@ -157,10 +165,6 @@ def _decode(table: Table, rows: list[tuple[int, str]]) -> Iterator[Any]:
         yield row
 
 
-def _as_cell(value: str | None) -> str:
-    return _MISSING if value is None else value
-
-
 def _tidy(text: str) -> str:
     """Remove blanks before commas and braces, and let tabs separate, as Weka does."""
     if "\t" in text and "," not in text and not text.startswith("{"):
@@ -185,7 +189,7 @@ def _read_sparse(table: Table, rows: Iterator[Any], numeric: set[int]) -> None:
     for row, entries in enumerate(rows):
         for column, cell in entries.items() if isinstance(entries, dict) else enumerate(entries):
             if column in text:
-                text[column][row] = _as_cell(cell)
+                text[column][row] = _MISSING if cell is None else cell
                 continue
             try:
                 if cell is None:
@@ -199,8 +203,8 @@ def _read_sparse(table: Table, rows: Iterator[Any], numeric: set[int]) -> None:
             at_row.append(row)
             at_column.append(column)
     table.numbers = to_csr(values, at_row, at_column, (table.n_rows, len(table.names)))
-    table.text = {column: Cells.of(cells) for column, cells in text.items()}
-    table.spellings = {j: {v: k for k, v in code.items()} for j, code in codes.items()}
+    table.columns = {column: Cells.of(cells) for column, cells in text.items()}
+    table.meanings = {j: {Number.of(v): k for k, v in code.items()} for j, code in codes.items()}
 
 
 def _undeclared(table: Table, row: int, column: int, cell: str) -> ValueError:

@@ -1,277 +1,226 @@
 """Delimited text, as programs, people and spreadsheets save it.
 
-pandas parses the cells. It would pad a short row and pass over a stray quote in silence, and it
-counts no lines, so each line is vetted first, and the few odd ones are rewritten or refused.
+pandas parses the cells. It would pad a short row and pass over a stray quote in silence, so a line
+that is not plainly one whole row goes through the csv module first, which names what is wrong.
 """
 
 import csv
 import io
 import re
-import warnings
 from collections import Counter
-from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
-from itertools import islice
+from functools import partial
+from itertools import islice, repeat
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from joblib import cpu_count
 
 from skfedfs._advice import option
-from skfedfs._utils import Array, Matrix
+from skfedfs._utils import Array
 from skfedfs.tables._options import Options
-from skfedfs.tables._table import MAX_COLUMNS, Cells, Table, check_size
+from skfedfs.tables._table import MAX_COLUMNS, Cells, Problem, Table, check_size
 from skfedfs.tables.formats._layout import SAMPLE, SUMMARY, Layout, Record, filled
 
 _GAPS = {"", "?", "NA", "N/A", "NaN", "nan", "NULL", "null", "#N/A", "\\N", "-", "."}
-_DIGITS = re.compile(r"[-+0-9.,eE ]*")
-_BLOCK = 1 << 20
+# Plain numbers, each after a blank. One that starts with a zero may be a code.
+_DIGITS = re.compile(r"(?: (?!0[0-9])[-+0-9.,eE]*+)*")
+_BLOCK = 1 << 22
 # pandas before 3.1 gives the nearest float only if asked to, and later versions always do.
 _VERSION = tuple(map(int, re.findall("[0-9]+", pd.__version__)[:2]))
 _EXACT = {"float_precision": "round_trip"} if _VERSION < (3, 1) else {}
 
 
-@dataclass
-class DelimitedTable(Table):
-    """A table of well-formed rows of text, whose columns are parsed when they are asked for."""
-
-    body: bytes = b""
-    #: Where in `body` the first row starts.
-    offset: int = 0
-    separator: str = ","
-
-    def read(self, groups: list[list[int]], words: list[int], decimal: str) -> list[Matrix]:
-        """Parse the columns. One that is not all plain numbers goes to `text`."""
-        matrices, wanted = self.blank(groups), {column for group in groups for column in group}
-        seen = dict(enumerate(map(set, zip(*self.preview, strict=True))))
-        wordy = {j for j in wanted & seen.keys() if not _DIGITS.fullmatch("".join(seen[j] - _GAPS))}
-        texts: dict[int, list[Array]] = {j: [] for j in {*words, *wordy} - self.text.keys()}
-        numeric = wanted - texts.keys() - self.text.keys()
-        failed: set[int] = set()
-        if not (texts or numeric):
-            return matrices
-        start, stream = 0, io.BytesIO(self.body)
-        stream.seek(self.offset)
-        for frame in pd.read_csv(
-            stream,
-            sep=self.separator,
-            decimal=decimal,
-            names=range(len(self.names)),
-            usecols=sorted([*texts, *numeric]),
-            dtype=dict.fromkeys(texts, object),
-            na_values=dict.fromkeys(numeric, _GAPS),
-            keep_default_na=False,
-            skipinitialspace=True,
-            low_memory=False,
-            nrows=self.n_rows,
-            chunksize=max(500, 2 * _BLOCK // len(self.names)),
-            **_EXACT,
-        ):
-            for column, parts in texts.items():
-                parts.append(frame[column].to_numpy())
-            odd = [column for column, dtype in frame.dtypes.items() if dtype.kind not in "iuf"]
-            failed.update(numeric.intersection(odd))
-            frame, stop = frame.drop(columns=odd), start + len(frame)
-            for matrix, group in zip(matrices, groups, strict=True):
-                matrix[start:stop] = frame.reindex(columns=group, fill_value=0).to_numpy(np.float64)
-            start = stop
-        for column, parts in texts.items():
-            codes, values = pd.factorize(np.concatenate(parts))
-            self.text[column] = Cells(codes, values.tolist())
-        if failed:
-            self.read([], list(failed), decimal)
-        return matrices
-
-
-def as_line(cells: Iterable[str], separator: str = ",") -> bytes:
-    """Write a row in the form that `DelimitedTable` takes."""
-    inner = f'"{separator}"'.join([cell.replace('"', '""') for cell in cells])
-    return f'"{inner}"\n'.encode()
-
-
-def read_csv(path: Path, content: bytes, options: Options) -> Table:
-    """Find the delimiter and the header, and vet the rows below it."""
+def read_csv(path: Path, text: str, options: Options) -> Table:
+    """Find the delimiter and the header, and the rows below it."""
     # The csv module's own limit, shared by the process, is too low for a column of documents.
     csv.field_size_limit(max(csv.field_size_limit(), 1 << 24))
-    text = _Text(path, content)
-    hint = re.fullmatch(r'"?sep=(.)"?[,;\t]*', text.line(0), re.IGNORECASE)
+    lines = text.split("\n")
+    for at in (at for at, line in enumerate(lines[:SAMPLE]) if len(line) > MAX_COLUMNS):
+        check_size(f"{path}, line {at + 1}", 0, max(map(lines[at].count, "\t;,|")) + 1)
+    hint = re.fullmatch(r'"?sep=(.)"?[,;\t]*', lines[0], re.IGNORECASE)
     first = options.header - 1 if options.header else int(hint is not None)
-    delimiter = options.delimiter or (hint[1] if hint else _find_delimiter(text, first))
-    sample = text.sample(first, delimiter)
-    if _is_wrapped(text, sample, delimiter):
+    delimiter = options.delimiter or (hint[1] if hint else _find_delimiter(path, lines, first))
+    record = partial(_record, path, lines, delimiter)
+    sample: list[Record] = []
+    at = size = 0
+    while (at := max(at, first)) < len(lines) and len(sample) < (SAMPLE if size < _BLOCK else 10):
+        size, (cells, after) = size + len(lines[at]), record(at)
+        sample, at = sample + [(at + 1, cells)] * bool(filled(cells)), after
+    if _is_wrapped(lines, sample, delimiter):
         raise ValueError(
             f"{path}, line {sample[0][0]}: there are quotes around each whole line, which makes "
             "it one cell. Remove them, or split the text into columns before saving it."
         )
     layout = Layout(path, sample, options)
     below = [cells for line, cells in sample if line > layout.start]
-    if text.line(max(0, layout.start - 1))[:1] == '"' and _has_row_names(layout.names, below):
+    if _has_row_names(layout.names, below, lines[max(0, layout.start - 1)][:1] == '"'):
         layout.names.insert(0, "")  # R writes its row names without a cell above them.
 
     is_simple = delimiter.isascii() and delimiter != " "
     separator, width = delimiter if is_simple else ",", len(layout.names)
-    at = text.record(layout.start - 1, delimiter)[1] if layout.start else first
-    is_row = text.regular(delimiter, width, at) if is_simple else np.zeros(len(text), dtype=bool)
-    pieces: list[bytes | memoryview] = []
-    view = memoryview(content)
+    at = record(layout.start - 1)[1] if layout.start else first
+    body, is_row = np.array(lines, dtype=object), np.zeros(len(lines), dtype=bool)
+    if is_simple:
+        is_row[at:] = _are_plain(lines[at:], delimiter, width, lines[at - 1] if at else "#")
+        is_row[[line - 1 for line in layout.headings]] = False
     for line in (np.flatnonzero(~is_row[at:]) + at).tolist():
         if line >= at:
-            pieces.append(view[text.starts[at] : text.starts[line]])
-            cells, at = text.record(line, delimiter)
+            cells, at = record(line)
             is_row[line:at] = False
             if row := layout.fit(line + 1, cells):
-                is_row[line] = True
-                pieces.append(as_line(row, separator))
-                _doubt_quotes(text, layout, line, at, delimiter)
-
-    def cells_on(line: int) -> list[str]:
-        return text.record(line - 1, delimiter)[0]
-
-    lines = layout.above_footer(np.flatnonzero(is_row) + 1, cells_on)
-    table = DelimitedTable(path, layout.names, len(lines), lines=lines, delimiter=delimiter)
-    table.body, table.offset, table.separator = content, text.starts[at], separator
-    if pieces:
-        table.body, table.offset = b"".join([*pieces, view[text.starts[at] :]]), 0
-    first_rows = (layout.fit(line, cells_on(line)) for line in lines[: len(sample)].tolist())
+                inner = f'"{separator}"'.join([cell.replace('"', '""') for cell in row])
+                is_row[line], body[line] = True, f'"{inner}"'
+                if at > line + 1 and all(n.count(delimiter) >= width - 1 for n in lines[line:at]):
+                    _doubt_quotes(layout, line + 1, at)
+    kept = layout.above_footer(np.flatnonzero(is_row) + 1, lambda line: record(line - 1)[0])
+    table = Table(path, layout.names, len(kept), lines=kept, delimiter=delimiter)
+    check_size(path, len(kept), width)
+    first_rows = (layout.fit(line, record(line - 1)[0]) for line in kept[: len(sample)].tolist())
     table.preview = [row for row in first_rows if row]
+    step = max(500, _BLOCK * len(lines) // len(text))
+    table.parse = partial(_parse, body[kept - 1], step, separator, table.preview)
     return layout.finish(table)
 
 
-class _Text:
-    """Text in UTF-8, by lines that count from 0."""
+def _are_plain(lines: list[str], delimiter: str, width: int, header: str) -> Array:
+    """Mark the lines that are one whole row each, and no comment, header, total or empty row."""
+    mark = re.escape(delimiter)
+    enclosed = partial(re.compile(rf'"(?<![^{mark}]")(?:[^"]++|"")*+"(?![^{mark}])').sub, "")
+    odd = rf"#|{re.escape(header[:200])}|[\W_]*+(?:\Z|(?i:{SUMMARY.pattern})\b)"
+    bare = [enclosed(line) if '"' in line else line for line in lines]
+    widths = np.fromiter(map(str.count, bare, repeat(delimiter)), np.intp, len(lines)) + 1
+    is_odd = re.compile(odd).match
+    return (widths == width) & np.array(
+        [not ('"' in rest or is_odd(line)) for line, rest in zip(lines, bare, strict=True)], bool
+    )
 
-    def __init__(self, path: Path, content: bytes) -> None:
-        self.path, self.content = path, content
-        self.starts = np.cumsum([0, *map(len, io.BytesIO(content))])
-        for line in np.flatnonzero(np.diff(self.starts[:SAMPLE]) > MAX_COLUMNS).tolist():
-            width = max(map(self.line(line).count, "\t;,|")) + 1
-            check_size(f"{path}, line {line + 1}", 0, width)
 
-    def __len__(self) -> int:
-        return len(self.starts) - 1
+def _parse(
+    body: Array,
+    step: int,
+    separator: str,
+    preview: list[list[str]],
+    numeric: list[int],
+    words: list[int],
+    decimal: str,
+) -> dict[int, Array | Cells]:
+    """Parse some columns as numbers and others as text, in blocks of rows on all cores."""
+    if not len(body):
+        return {}
+    seen = list(zip(*preview, strict=True))
+    odd = {j for j in numeric if not _DIGITS.fullmatch(" ".join(["", *set(seen[j]) - _GAPS]))}
+    numeric, words = [j for j in numeric if j not in odd], sorted({*words, *odd})
+    numbers, failed = np.empty((len(numeric), len(body))), set()
 
-    def line(self, at: int) -> str:
-        return self.content[self.starts[at] : self.starts[at + 1]].decode().removesuffix("\n")
-
-    def record(self, at: int, delimiter: str, strict: bool = True) -> tuple[list[str], int]:
-        """Return the cells of the row that starts on a line, and the line after that row."""
-        line = self.line(at)
-        if '"' not in line:
-            return (line.split() or [""] if delimiter == " " else line.split(delimiter)), at + 1
-        # Blanks after a closing quote are harmless, but the strict parser refuses them.
-        padded = re.compile(f'" +(?={re.escape(delimiter)}|$)')
-        lines = (
-            (one.strip().replace("\t", " ") if delimiter == " " else padded.sub('"', one)) + "\n"
-            for one in map(self.line, range(at, len(self) if strict else at + 1))
+    def block(start: int) -> list[Array]:
+        frame = pd.read_csv(
+            io.BytesIO("\n".join([*body[start : start + step], ""]).encode()),
+            sep=separator,
+            decimal=decimal,
+            names=range(len(seen)),
+            usecols=sorted(numeric + words),
+            dtype=dict.fromkeys(words, object),
+            na_values=dict.fromkeys(numeric, _GAPS) if words else _GAPS,
+            keep_default_na=False,
+            skipinitialspace=True,
+            skip_blank_lines=False,
+            low_memory=False,
+            **_EXACT,
         )
-        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
-        try:
-            return next(reader), at + reader.line_num
-        except csv.Error as error:
-            if delimiter == "\t":  # Many programs write TSV with quotes as plain text.
-                return [re.sub('^"([^"]*)"$', r"\1", cell) for cell in line.split("\t")], at + 1
-            raise ValueError(
-                f"{self.path}, line {at + 1}: a quoted cell is not closed properly ({error}). "
-                'A quote inside a cell is written twice: "5"" disk".'
-            ) from error
+        columns: dict[Any, Any] = dict(frame.items())
+        for at, column in enumerate(numeric):
+            if (values := columns[column].to_numpy()).dtype.kind in "iuf":
+                numbers[at, start : start + step] = values
+            else:
+                failed.add(column)
+        return [columns[column].to_numpy() for column in words]
 
-    def sample(self, at: int, delimiter: str) -> list[Record]:
-        """Return the first rows that hold something; of very long ones, only a few."""
-        end = self.starts[min(at, len(self))] + _BLOCK
-        found: list[Record] = []
-        while at < len(self) and len(found) < (SAMPLE if self.starts[at] < end else 10):
-            cells, after = self.record(at, delimiter)
-            if filled(cells):
-                found.append((at + 1, cells))
-            at = after
-        return found
-
-    def regular(self, delimiter: str, width: int, first: int) -> Array:
-        """Mark the lines from `first` on that are one whole row of data each, as they stand."""
-        data, mark = np.frombuffer(self.content, dtype=np.uint8), ord(delimiter)
-        regular = np.zeros(len(self), dtype=bool)
-        bounds = np.searchsorted(self.starts, np.arange(self.starts[first], len(data), _BLOCK))
-        for low, high in zip(bounds, [*bounds[1:], len(self)], strict=False):
-            if low < high:
-                block = data[self.starts[low] : self.starts[high]]
-                starts = self.starts[low:high] - self.starts[low]
-                regular[low:high] = _widths(block, starts, mark) == width
-        # Rows that may be comments, the header again, empty, or a summary of others.
-        header = re.escape(self.line(first - 1)[:200]) if first else "#"
-        odd = rf"\n(?=#|{header}|[^0-9A-Za-z\n]*+(?:\n|\Z|(?i:{SUMMARY.pattern})\b))"
-        starts = [0, *(found.end() for found in re.finditer(odd.encode(), self.content))]
-        regular[np.isin(self.starts[:-1], starts)] = False
-        return regular
+    with ThreadPoolExecutor(min(8, cpu_count())) as pool:
+        texts = zip(*pool.map(block, range(0, len(body), step)), strict=True)
+    found: dict[int, Array | Cells] = dict(zip(numeric, numbers, strict=True))
+    for column, parts in zip(words, texts, strict=True):
+        codes, values = pd.factorize(np.concatenate(parts))
+        found[column] = Cells(codes, values.tolist())
+    again = partial(_parse, body, step, separator, preview, [], sorted(failed), decimal)
+    return found | (again() if failed else {})
 
 
-def _widths(block: Array, starts: Array, mark: int) -> Array:
-    """Count the cells of each line, or give 0 if it has a quote that does not enclose a cell."""
-    is_mark = (block == mark).view(np.uint8)
-    widths = np.add.reduceat(is_mark, starts, dtype=np.int32) + 1
-    quotes = np.flatnonzero(block == ord('"'))
-    if len(quotes):
-        line = np.searchsorted(starts, quotes, side="right") - 1
-        opens = (np.arange(len(quotes)) - np.searchsorted(quotes, starts)[line]) % 2 == 0
-        enclosed = np.add.reduceat(is_mark, quotes, dtype=np.int32) * opens
-        widths -= np.bincount(line, enclosed, len(starts)).astype(np.int32)
-        outside = block.take(quotes + np.where(opens, -1, 1), mode="clip")
-        widths[line[~np.isin(outside, [mark, *b'"\n'])]] = 0
-        widths[np.bincount(line, minlength=len(starts)) % 2 == 1] = 0
-    return widths
+def _record(
+    path: Path, lines: list[str], delimiter: str, at: int, strict: bool = True
+) -> tuple[list[str], int]:
+    """Return the cells of the row that starts on a line, and the line after that row, from 0."""
+    if '"' not in (line := lines[at]):
+        return (line.split() or [""] if delimiter == " " else line.split(delimiter)), at + 1
+    # Blanks after a closing quote are harmless, but the strict parser refuses them.
+    padded = re.compile(f'" +(?={re.escape(delimiter)}|$)')
+    rest = (
+        (one.strip().replace("\t", " ") if delimiter == " " else padded.sub('"', one)) + "\n"
+        for one in map(lines.__getitem__, range(at, len(lines) if strict else at + 1))
+    )
+    escape = "\\" if delimiter == " " and '\\"' in line else None  # as R's write.table does
+    form: dict[str, Any] = {"delimiter": delimiter, "escapechar": escape, "strict": strict}
+    reader = csv.reader(rest, skipinitialspace=True, **form)
+    try:
+        return next(reader), at + reader.line_num
+    except csv.Error as error:
+        if delimiter == "\t":  # Many programs write TSV with quotes as plain text.
+            return [re.sub('^"([^"]*)"$', r"\1", cell) for cell in line.split("\t")], at + 1
+        raise ValueError(
+            f"{path}, line {at + 1}: a quoted cell is not closed properly ({error}). "
+            'A quote inside a cell is written twice: "5"" disk".'
+        ) from error
 
 
-def _find_delimiter(text: _Text, first: int) -> str:
+def _find_delimiter(path: Path, lines: list[str], first: int) -> str:
     """Take the delimiter that gives the most rows one width."""
-    head = (at for at in range(first, len(text)) if text.line(at).strip())
-    lines = list(islice(head, SAMPLE))
-    lines = lines[:10] + [at for at in lines[10:] if text.starts[at] < _BLOCK]
+    head = list(islice((at for at in range(first, len(lines)) if lines[at].strip()), SAMPLE))
+    head = head[:10] if sum(len(lines[at]) for at in head) > _BLOCK // 4 else head
 
     def agreement(delimiter: str) -> int:
         widths: Counter[int] = Counter()
-        after = 0
-        for at in lines:
+        after, record = 0, partial(_record, path, lines, delimiter)
+        for at in head:
             if at >= after:
-                cells = text.record(at, delimiter, strict=False)[0]
+                cells = record(at, strict=False)[0]
                 with suppress(ValueError):
-                    cells, after = text.record(at, delimiter) if "\n" in cells[-1] else (cells, 0)
+                    cells, after = record(at) if "\n" in cells[-1] else (cells, 0)
                 widths[len(cells)] += 1
         most = max((count for width, count in widths.items() if width > 1), default=0)
         return most if 3 * most >= widths[1] else 0
 
     # On a tie the comma loses, since it may be a decimal mark.
-    best = max("\t;,|", key=agreement)
+    best, blanks = max("\t;,|", key=agreement), agreement(" ")
     if agreement(best):
         return best
-    return " " if agreement(" ") >= max(2, 0.8 * len(lines)) else ","
+    return " " if blanks >= max(2, 0.8 * (len(head) - 1)) else ","
 
 
-def _is_wrapped(text: _Text, sample: list[Record], delimiter: str) -> bool:
+def _is_wrapped(lines: list[str], sample: list[Record], delimiter: str) -> bool:
     """Tell whether each row is one quoted cell with the same delimiters in it."""
-    if len(sample) < 2 or any(filled(c) > 1 or text.line(n - 1)[0] != '"' for n, c in sample[1:]):
+    if len(sample) < 2 or any(filled(c) > 1 or lines[n - 1][0] != '"' for n, c in sample[1:]):
         return False
     marks = {*"\t;,|", delimiter} - {" "}
     return any(all(mark in cells[0] or cells[1:] for _, cells in sample) for mark in marks)
 
 
-def _has_row_names(names: list[str], below: list[list[str]]) -> bool:
+def _has_row_names(names: list[str], below: list[list[str]], is_quoted: bool) -> bool:
+    firsts = [cells[0] for cells in below]
     return (
         len(below) > 1
+        and (is_quoted or firsts == [str(row + 1) for row in range(len(below))])
         and all(len(cells) == len(names) + 1 for cells in below)
         and any(cells[-1].strip() for cells in below)
-        and len({cells[0] for cells in below}) == len(below)
+        and len(set(firsts)) == len(below)
     )
 
 
-def _doubt_quotes(text: _Text, layout: Layout, first: int, end: int, delimiter: str) -> None:
-    """Warn if a cell of several lines may be several rows between two stray quotes."""
-    n_marks = len(layout.names) - 1
-    if end - first > 1 and all(
-        text.line(at).count(delimiter) >= n_marks for at in range(first, end)
-    ):
-        doubt = (
-            f"Quotes join lines {first + 1} to {end} into one row, though each could be a row. "
-            f"Remove the quotes or the line breaks, or give {option('skip_lines')}."
-        )
-        layout.decided.append(doubt)
-        warnings.warn(f"{text.path}: {doubt}", stacklevel=2)
+def _doubt_quotes(layout: Layout, first: int, last: int) -> None:
+    """Doubt a cell of several lines that may be several rows between two stray quotes."""
+    text = f"Quotes join lines {first} to {last} into one row, though each could be a row."
+    advice = f"Remove the quotes or the line breaks, or give {option('skip_lines')}."
+    layout.decided.append(f"{text} {advice}")
+    layout.problems.append(Problem(str(layout.path), None, text, advice, [first], doubt="quotes"))

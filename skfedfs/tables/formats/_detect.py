@@ -4,72 +4,100 @@ import re
 import warnings
 from itertools import islice
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
 
 from skfedfs._advice import option
 from skfedfs.tables._options import Options
-from skfedfs.tables._table import Table
+from skfedfs.tables._table import Table, damaged
+from skfedfs.tables.formats import _frames
 from skfedfs.tables.formats._arff import read_arff
 from skfedfs.tables.formats._delimited import read_csv
 from skfedfs.tables.formats._matlab import read_matlab
-from skfedfs.tables.formats._parquet import read_parquet
 from skfedfs.tables.formats._svmlight import read_svmlight
-from skfedfs.tables.formats._text import plain_name, read_text
-from skfedfs.tables.formats._workbook import read_workbook
+from skfedfs.tables.formats._text import read_text, unpack, zipped_files
+from skfedfs.tables.formats._workbook import DAMAGED, read_workbook
 
 _SVMLIGHT_ROW = re.compile(r"(?:[-+0-9][-+0-9., ]*\s)?(?:qid:\d+\s+)?\d+:[-+.\w]+(?:\s|$)")
 _REFUSED = {
-    (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"): (
-        "a pickle, which is never loaded because it can run code. Save the table as Parquet"
-    ),
-    (b"\xfd7zXZ", b"BZh91AY", b"\x28\xb5\x2f\xfd"): "compressed, but not by gzip. Unpack it first",
+    rb"\x80[\x02-\x05]": "a pickle, which is never loaded because it can run code. Use Parquet",
+    rb"\xfd7zXZ|BZh91AY|\x28\xb5\x2f\xfd": "compressed, but not by gzip or zip. Unpack it first",
+    rb"RD[XA][23]\n|X\n\0\0\0[\x02\x03]": "in R's own format. Save the table with write.csv",
+}
+#: The formats that are not text, by how a file starts.
+_BINARY = {
+    rb"PK\x03\x04|\xd0\xcf\x11\xe0": "xlsx",
+    rb"MATLAB .*MAT-file": "mat",
+    rb"PAR1\x15": "parquet",
+    rb"<stata_dta>|[h-s][\x01\x02]\x01": "dta",
+    rb"\$FL[23]@": "sav",
+    rb"\0{12}\xc2\xea\x81\x60": "sas7bdat",
+    rb"HEADER RECORD\*{7}LIB": "xpt",
 }
 
 
-def read_table(path: Path, options: Options) -> Table:
-    """Read a file by its first bytes and its extension, or else by its first lines."""
+def read_table(source: Any, options: Options) -> Table:
+    """Read a frame, or a file by its first bytes and its extension, or else by its first lines."""
+    table = _read(source, options) if isinstance(source, Path) else _frames.read_frame(source)
+    if not table.n_rows:
+        why = "".join(f" On line {p.lines[0]} {p.text} {p.advice}" for p in table.problems[:1])
+        raise ValueError(f"{table.path} has no rows of data.{why}")
+    return table
+
+
+def _binary(path: Path, head: bytes) -> str | None:
+    for start, what in _REFUSED.items():
+        if re.match(start, head):
+            raise ValueError(f"{path} is {what}.")
+    suffix = path.suffix.lower()[1:]
+    usual = suffix if suffix in ("mat", "parquet", "por") else None
+    return next((kind for start, kind in _BINARY.items() if re.match(start, head)), usual)
+
+
+def _read(path: Path, options: Options, shown: Path | None = None) -> Table:
     if not path.is_file():
         if path.is_dir():
             raise IsADirectoryError(f"{path} is a folder. Give the files in it.")
         raise FileNotFoundError(f"{path} does not exist, or is not a regular file.")
     with path.open("rb") as file:
-        head = file.read(128)
-    for marks, what in _REFUSED.items():
-        if head.startswith(marks):
-            raise ValueError(f"{path} is {what}.")
-    if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        table = read_workbook(path, options)
-    elif path.suffix.lower() == ".mat" or (head.startswith(b"MATLAB ") and b"MAT-file" in head):
-        table = read_matlab(path, options)
-    elif path.suffix.lower() == ".parquet" or head.startswith(b"PAR1\x15"):
-        table = read_parquet(path)
-    else:
-        table = _read_text_table(path, options)
-    if not table.n_rows:
-        raise ValueError(f"{path} has no rows of data.")
-    table.departures = options.departures
-    return table
-
-
-def _read_text_table(path: Path, options: Options) -> Table:
-    content, encoding = read_text(path, options)
-    if encoding == "cp1252":
-        warnings.warn(
-            f"{path} is not UTF-8, so it is read as Windows-1252. If names look wrong, give "
-            f"{option('encoding')}.",
-            stacklevel=2,
+        kind = _binary(path, head := file.read(128))
+    if head.startswith(b"PK\x03\x04"):
+        with damaged(path, DAMAGED):
+            kind = kind if any(n.endswith((".xml", ".bin")) for n in zipped_files(path)) else None
+    if kind in ("xlsx", "mat"):
+        return (read_workbook if kind == "xlsx" else read_matlab)(path, options)
+    if kind:
+        return (
+            _frames.read_parquet(path) if kind == "parquet" else _frames.read_labelled(path, kind)
         )
-    suffix = plain_name(path).suffix.lower()
-    lines = (line[0].strip()[:10_000] for line in re.finditer(".+", content))
-    first = list(islice((text for text in lines if text and text[0] not in "%#"), 20))
-    if suffix == ".arff" or (first and first[0].lower().startswith("@relation")):
-        table = read_arff(path, content.split("\n"))
-    elif suffix in (".svm", ".svmlight", ".libsvm") or (
-        suffix not in (".csv", ".tsv")
-        and not any(re.match("[^\\W\\d]", text) for text in first[:1])
-        and any(_SVMLIGHT_ROW.match(text) for text in first)
-    ):
-        table = read_svmlight(path, content.split("\n"))
-    else:
-        table = read_csv(path, content.encode(), options)
-    table.encoding = encoding
+    content, name = unpack(path, head if head[:2] == b"\x1f\x8b" or head[:3] == b"PK\x03" else b"")
+    if shown is None and _binary(path.with_name(name.name), content[:128]):
+        with TemporaryDirectory() as folder:  # The libraries want a file.
+            (inner := Path(folder, name.name)).write_bytes(content)
+            table = _read(inner, options, path)
+        table.path = path
+        return table
+    text, encoding = read_text(path, content, options)
+    del content
+    table = _read_text(path, text, name.suffix.lower(), options)
+    if encoding == "cp1252" and not options.encoding:
+        advice = f"If names look wrong, give {option('encoding')}."
+        warnings.warn(f"{path} is not UTF-8, so it is read as Windows-1252. {advice}", stacklevel=2)
+        table.encoding = encoding
     return table
+
+
+def _read_text(path: Path, text: str, suffix: str, options: Options) -> Table:
+    lines = (line[0].strip()[:10_000] for line in re.finditer(".+", text))
+    first = list(islice((line for line in lines if line and line[0] not in "%#"), 20))
+    if suffix == ".arff" or (first and first[0].lower().startswith("@relation")):
+        return read_arff(path, text.split("\n"))
+    if suffix in (".json", ".jsonl", ".ndjson") or re.match(r'\s*(\[\s*)?\{\s*"', text[:1000]):
+        return _frames.read_json(path, text)
+    if suffix in (".svm", ".svmlight", ".libsvm") or (
+        suffix not in (".csv", ".tsv")
+        and not any(re.match("[^\\W\\d]", line) for line in first[:1])
+        and any(_SVMLIGHT_ROW.match(line) for line in first)
+    ):
+        return read_svmlight(path, text.split("\n"))
+    return read_csv(path, text, options)

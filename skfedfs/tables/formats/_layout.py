@@ -10,8 +10,8 @@ from skfedfs._advice import option
 from skfedfs._utils import Array, from_text_cell
 from skfedfs.tables._cells import is_value
 from skfedfs.tables._names import clean, loose, quoted
-from skfedfs.tables._options import Departure, Options
-from skfedfs.tables._table import Table, check_size
+from skfedfs.tables._options import Options
+from skfedfs.tables._table import Problem, Table, check_size
 
 #: The line on which a row starts, and its cells.
 Record = tuple[int, list[str]]
@@ -29,6 +29,7 @@ class Layout:
     def __init__(self, path: Path, sample: list[Record], options: Options) -> None:
         self.path, self.options = path, options
         self.decided: list[str] = []
+        self.problems: list[Problem] = []
         #: The number of cells on each line that has too many or too few.
         self.ragged: dict[int, int] = {}
         self.summaries: dict[int, tuple[int, str]] = {}
@@ -48,6 +49,11 @@ class Layout:
         check_size(path, 0, len(self.header))
         self.names = [clean(from_text_cell(name)) for name in self.header]
         self.names[0] = self.names[0].removeprefix("# ")
+        # Qualtrics puts the questions, and its own ids for them, below the names.
+        below = [record for record in sample if record[0] > self.start][:2]
+        is_survey = any(cells[0].startswith('{"ImportId"') for _, cells in below)
+        ids = [line for line, cells in below if is_survey and cells[0].startswith("{")]
+        self.headings = [line for line, _ in below if ids and line <= ids[0]]
         self._has_words = not all(map(is_value, self.header))
         self._n_unnamed = next(at for at, name in enumerate([*self.names[::-1], "."]) if name)
 
@@ -55,7 +61,8 @@ class Layout:
         """Return a row with one cell for each name, or None if it is no row of data."""
         width = len(self.names)
         repeats_header = cells == self.header and self._has_words  # as joined files do
-        if line <= self.start or repeats_header or not filled(cells) or _is_comment(cells, width):
+        is_heading = line <= self.start or line in self.headings
+        if is_heading or repeats_header or not filled(cells) or _is_comment(cells, width):
             return None
         column, first = _first_filled(cells)
         if SUMMARY.fullmatch(first):
@@ -90,21 +97,20 @@ class Layout:
         for line in (line for line in self.ragged if line <= last):
             named = len(self.names) - self._n_unnamed
             problem = f"the row has {self.ragged[line]} cells where the header has {named}."
-            is_check = self.options.departures is not None
             advice = (
-                f"Correct it, leave it out with {option('skip_lines', ... if is_check else [line])}"
-                f", or check {option('delimiter')} and {option('header')}."
+                f"Correct it, leave it out with {option('skip_lines')}, or check "
+                f"{option('delimiter')} and {option('header')}."
             )
-            if self.options.departures is None:
-                raise ValueError(f"{self.path}, line {line}: {problem} {advice}")
-            self.options.departures.append(Departure(line, None, problem, advice))
+            self.problems.append(Problem(str(self.path), None, problem, advice, [line]))
         self.summaries = {line: one for line, one in self.summaries.items() if line <= last}
         return lines[lines <= last]
 
     def finish(self, table: Table) -> Table:
         """Set aside the columns that are empty or only number the rows."""
-        table.decided, table.summaries = self.decided, self.summaries
-        if table.n_rows and self.options.header == 0:
+        table.decided, table.summaries, table.problems = self.decided, self.summaries, self.problems
+        if not table.n_rows:
+            return table
+        if self.options.header == 0:
             table.aside = table.empty([j for j, c in enumerate(table.preview[0]) if not c.strip()])
         table.mark_unnamed(f" on line {self.start}")
         return table
@@ -128,7 +134,10 @@ def find_names(sample: list[Record], options: Options) -> Record | None:
         names = (cell for cell in record[1] if not (cell[:1].isdigit() and cell[-1:].isdigit()))
         return len(expected.intersection(map(loose, names))), len(record[1]) == usual
 
-    best = max((row for row in rows if filled(row[1]) > width // 2), key=fit, default=None)
+    full = [row for row in rows if filled(row[1]) > width // 2]
+    # Further down, a name before numbers is that of a row.
+    full[1:] = [row for row in full[1:] if not (row[1][1:] and all(map(is_value, row[1][1:])))]
+    best = max(full, key=fit, default=None)
     return best if best and fit(best)[0] else None
 
 

@@ -12,9 +12,10 @@ from scipy import sparse
 
 from skfedfs._advice import option
 from skfedfs._utils import Array, Matrix, dense
+from skfedfs.tables._matrix import stack_rows, stored, to_csr
 from skfedfs.tables._names import clean, lacks, listed
 from skfedfs.tables._options import Options
-from skfedfs.tables._table import Table, check_size, stack_rows, stored, to_csr
+from skfedfs.tables._table import Table, check_size
 from skfedfs.tables.formats import _matlab_storage as storage
 
 _FEATURES = {"data", "x", "features", "feature", "fea"}
@@ -77,7 +78,7 @@ def read_matlab(path: Path, options: Options) -> Table:
         is_classes = labels[0].shape[1] == 1 and _are_classes(stored(stack_rows(labels)))
         Y = stack_rows(labels if is_classes else [_unsigned(Y) for Y in labels])
         names = ["y0"] if is_classes else names_of(_LABEL_NAMES, "y", Y.shape[1])
-        table.labels = names[0] if is_classes else names
+        table.own_labels = names[0] if is_classes else names
         table.aside = set(range(X.shape[1], X.shape[1] + Y.shape[1]))
         table.names += names
         table.beside = sparse.csr_array(Y) if sparse.issparse(Y) else Y
@@ -203,7 +204,7 @@ def _as_floats(path: Path, name: str, matrix: Matrix) -> Matrix:
     if matrix.ndim != 2 or matrix.dtype.kind not in "biuf":
         raise ValueError(f"{path}: {name!r} is not a two-dimensional matrix of real numbers.")
     if not sparse.issparse(matrix):
-        return matrix.astype(np.float64, copy=False)
+        return matrix if matrix.dtype == np.float32 else matrix.astype(np.float64, copy=False)
     with storage.reading(path):
         if matrix.format == "csc":
             matrix.check_format(full_check=True)

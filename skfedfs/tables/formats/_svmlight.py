@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from sklearn.datasets import load_svmlight_file
 
+from skfedfs.tables._matrix import to_csr
 from skfedfs.tables._names import quoted
-from skfedfs.tables._table import MAX_COLUMNS, Cells, Table, check_size, to_csr
+from skfedfs.tables._table import MAX_COLUMNS, Cells, Table, check_size
 
 _SIZES = re.compile(r"([0-9]{1,30})\s+([0-9]{1,30})\s+([0-9]{1,30})")
 
@@ -50,9 +51,9 @@ def read_svmlight(path: Path, lines: list[str]) -> Table:
         [*(f"x{j}" for j in range(first, end)), "labels"],
         len(rows),
         numbers=to_csr(X.data, at_row, X.indices - first, (len(rows), end - first + 1)),
-        text={end - first: Cells.of(tags)},
+        columns={end - first: Cells.of(tags)},
         lines=[number for number, _ in rows],
-        labels="labels",
+        own_labels="labels",
         aside={end - first},
         numbered=True,
     )

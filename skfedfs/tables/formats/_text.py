@@ -3,63 +3,49 @@
 import codecs
 import gzip
 import re
-import zlib
+import zipfile
+from functools import partial
 from pathlib import Path
-from typing import Any
-
-import webencodings
-from charset_normalizer import from_bytes
 
 from skfedfs._advice import option
 from skfedfs.tables import _table
 from skfedfs.tables._options import Options, items
 
-# A table is no prose, so it is judged by whether it decodes, and not by how it looks.
-_USUAL_ENCODINGS: dict[str, Any] = {
-    "cp_isolation": ["utf_8", "utf_16", "utf_32", "cp1252"],
-    "threshold": float("inf"),
-    "steps": 1,
-    "chunk_size": 1,
-    "preemptive_behaviour": False,
-}
-
 
 def plain_name(path: Path) -> Path:
-    """Return the file's name without a final ``.gz``."""
-    return Path(path.stem if path.suffix.lower() == ".gz" else path.name)
+    """Return the file's name without a final ``.gz`` or ``.zip``."""
+    return Path(path.stem if path.suffix.lower() in (".gz", ".zip") else path.name)
 
 
-def decode(path: Path, content: bytes, encoding: str | None = None) -> tuple[str, str | None]:
-    """Return the text, and the encoding that the library found if it had to find one.
+def decode(path: Path, content: bytes, encoding: str | None = None) -> tuple[str, str]:
+    """Return the text and its encoding. A byte-order mark overrules `encoding`."""
+    from bs4 import UnicodeDammit
 
-    A byte-order mark overrules `encoding`, which may be meant for the other files of a list.
-    """
-    try:
-        # webencodings knows no UTF-32, and would take its mark for that of UTF-16.
-        if encoding is not None and (codec := codecs.lookup(encoding)).name != "utf-32":
-            "".encode(encoding)  # Refuses a codec that is not for text, such as hex.
-            given = webencodings.Encoding(encoding, codec)
-            return webencodings.decode(content, given, errors="strict")[0], None
-        found = from_bytes(content, **_USUAL_ENCODINGS)[0]
-        return str(found), found.encoding
-    except IndexError:
-        raise _not_text(path) from None
-    except LookupError as error:
-        raise ValueError(f"{option('encoding', encoding)} is not a known encoding.") from error
-    except UnicodeError as error:
+    wanted = [encoding] if encoding else ["utf-8", "cp1252"]
+    found = UnicodeDammit(content or b" ", user_encodings=wanted)
+    allowed = map(found.find_codec, [*wanted, found.detector.sniffed_encoding or ""])
+    if found.original_encoding not in allowed or found.contains_replacement_characters:
         raise ValueError(
-            f"{path} is not {encoding} text ({error}). Give the right {option('encoding')}."
-        ) from error
+            f"{path} is not a text file in {encoding or 'UTF-8 or Windows-1252'}. If it is text, "
+            f"name its encoding, as in {option('encoding', 'mac-roman')}."
+        )
+    return found.unicode_markup or "", found.original_encoding or ""
 
 
-def read_text(path: Path, options: Options) -> tuple[str, str | None]:
+def read_text(path: Path, content: bytes, options: Options) -> tuple[str, str]:
     """Do what `decode` does, with plain line ends. Skipped lines are emptied, and still count."""
-    text, found = decode(path, _read_bytes(path), options.encoding)
+    try:
+        "".encode(codecs.lookup(options.encoding or "utf-8").name)  # hex, say, is not for text
+    except LookupError as error:
+        raise ValueError(f"{option('encoding', options.encoding)} is not a known one.") from error
+    text, found = decode(path, content, options.encoding)
     # Joined files carry a byte-order mark each, and DOS programs end a file with Ctrl-Z.
     text = text.replace("\ufeff", "").rstrip("\x1a\0")
     if "\0" in text:
-        line = text.count("\n", 0, text.index("\0")) + 1
-        raise _not_text(f"{path}, whose line {line} holds a NUL character,")
+        raise ValueError(
+            f"{path} is not a text file, for it holds a NUL character. For UTF-16 without a "
+            f"byte-order mark, give {option('encoding', 'utf-16-le')}."
+        )
     if not text or text.isspace():
         raise ValueError(f"{path} is empty.")
     if "\r" in text:
@@ -78,29 +64,30 @@ def skip(path: Path, lines: list, options: Options, empty: object) -> list:
     return lines
 
 
-def _not_text(path: Path | str) -> ValueError:
-    return ValueError(
-        f"{path} is not a text file in UTF-8, Windows-1252, or UTF-16 with a byte-order mark. Name "
-        f"any other with {option('encoding')}, such as {option('encoding', 'mac-roman')}. "
-        "Workbooks, MATLAB and Parquet files are read too."
-    )
+def unpack(path: Path, head: bytes) -> tuple[bytes, Path]:
+    """Return the content of a file, of its gzip stream or of the one file in it, with its name."""
+    name, most = plain_name(path), _table.MAX_BYTES
+    blocks, size = [], path.stat().st_size
+    if head.startswith((b"\x1f\x8b", b"PK")):
+        with _table.damaged(path, "a damaged or incomplete gzip or zip file"):
+            members = [] if head[0] == 0x1F else zipped_files(path)
+        if len(members) > 1:
+            raise ValueError(f"{path} holds {len(members)} files. Unpack the one with the table.")
+        with _table.damaged(path, "a damaged or incomplete gzip or zip file"):
+            name, size = Path(members[0]) if members else name, 0
+            with zipfile.ZipFile(path).open(members[0]) if members else gzip.open(path) as stream:
+                for block in iter(partial(stream.read, 1 << 22), b""):
+                    blocks.append(block)
+                    if (size := size + len(block)) > most:
+                        break
+    elif size <= most:
+        blocks = [path.read_bytes()]
+    if size > most:
+        raise ValueError(f"{path} is over the limit of {most:,} bytes. Split it, or use Parquet.")
+    return b"".join(blocks), name
 
 
-def _read_bytes(path: Path) -> bytes:
-    size, blocks = path.stat().st_size, []
-    with path.open("rb") as file:
-        if size <= _table.MAX_BYTES and not file.peek(2).startswith(b"\x1f\x8b"):
-            return path.read_bytes()
-        stream, size = gzip.GzipFile(fileobj=file), size if size > _table.MAX_BYTES else 0
-        try:
-            while size <= _table.MAX_BYTES and (block := stream.read(1 << 22)):
-                blocks.append(block)
-                size += len(block)
-        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-            raise ValueError(f"{path} is a damaged or incomplete gzip file: {error}.") from error
-    if size > _table.MAX_BYTES:
-        raise ValueError(
-            f"{path} holds more text than the limit of {_table.MAX_BYTES:,} bytes. "
-            "Split it, or save it as Parquet."
-        )
-    return b"".join(blocks)
+def zipped_files(path: Path) -> list[str]:
+    """List what an archive holds, without its folders and what macOS adds."""
+    with zipfile.ZipFile(path) as archive:
+        return [name for name in archive.namelist() if not re.search(r"/$|(^|/)(\.|__MAC)", name)]

@@ -2,7 +2,6 @@
 
 import io
 import re
-import warnings
 import zipfile
 from functools import partial
 from itertools import islice
@@ -15,24 +14,25 @@ from skfedfs._advice import option
 from skfedfs._utils import import_extra
 from skfedfs.tables._names import lacks, listed, match
 from skfedfs.tables._options import Options
-from skfedfs.tables._table import Cells, Number, Table, check_size, damaged
+from skfedfs.tables._table import UNCALCULATED, Table, check_size, damaged
+from skfedfs.tables.formats._frames import add_column, as_text
 from skfedfs.tables.formats._layout import SAMPLE, Layout, Record, filled, find_names
 from skfedfs.tables.formats._text import skip
 
-_reading = partial(damaged, what="a damaged or locked workbook, or another kind of archive")
-# In the XML of a sheet: an error in Excel, one in OpenDocument, and a formula without a result.
-_ERROR = re.compile(rb"""(<(?:\w+:)?c\s[^>]*?\bt=["'])e(?=["'])""")
+DAMAGED = "a damaged or locked workbook, or another kind of archive"
+_reading = partial(damaged, what=DAMAGED)
+# In the XML of a sheet: an error in OpenDocument, a formula with no result or 0, and a filled cell.
 _OPEN_ERROR = b'office:string-value="" calcext:value-type="error"'
 _FORMULA = re.compile(
-    rb"<(\w+:|)c\b([^>]*)>\s*<\1f\b[^>]*(?:/>|>[^<]*</\1f>)\s*(<\1v\s*/>|<\1v></\1v>|)\s*</\1c>"
+    rb"<(\w+:|)c\b([^>]*)>\s*<\1f\b[^>]*(?:/>|>[^<]*</\1f>)\s*(<\1v\s*/>|<\1v>0?</\1v>|)\s*</\1c>"
 )
-_UNCALCULATED = "#UNCALCULATED!"
+_FILLED = re.compile(rb'c r="([A-Z]+)([0-9]+)"[^>]*[^/>]?(?<!/)>')
 
 
 def read_workbook(path: Path, options: Options) -> Table:
     """Read one sheet, whose rows are then treated like the lines of a CSV file."""
     calamine = import_extra("python_calamine", "files", "Reading a workbook")
-    source = _with_errors_as_text(path) if zipfile.is_zipfile(path) else path.open("rb")
+    source = _vetted(path) if zipfile.is_zipfile(path) else path.open("rb")
     with _reading(path), source as file:
         book = calamine.CalamineWorkbook.from_filelike(file)
     shown = [
@@ -41,11 +41,15 @@ def read_workbook(path: Path, options: Options) -> Table:
     names = [one.name for one in shown if one.typ == calamine.SheetTypeEnum.WorkSheet]
     if options.sheet is not None:
         names = [_named(path, book.sheet_names, options.sheet)]
-    sheets = {name: rows for name in names if any(map(filled, rows := _rows(path, book, name)))}
+    sheets = {name: rows for name in names if _sample(rows := _rows(path, book, name), 0)}
     if not sheets:
         raise ValueError(f"{path} is empty{'' if options.sheet is None else ' on that sheet'}.")
     if len(sheets) > 1:
-        tables = [name for name, rows in sheets.items() if any(filled(row) > 1 for row in rows)]
+        tables = [
+            name
+            for name, rows in sheets.items()
+            if any(filled(row) > 1 for _, row in _sample(rows, 0))
+        ]
         fitting = [name for name in tables if find_names(_sample(sheets[name], 0), options)]
         if len(fitting or tables) != 1:
             raise ValueError(
@@ -54,49 +58,77 @@ def read_workbook(path: Path, options: Options) -> Table:
             )
         sheets = {name: sheets[name] for name in fitting or tables}
     [rows] = sheets.values()
-    rows = skip(path, rows, options, [""] * len(rows[0]))
+    rows = skip(path, rows, options, [None] * len(rows[0]))
 
     layout = Layout(path, _sample(rows, (options.header or 1) - 1), options)
-    lines = [line for line, cells in enumerate(rows, 1) if layout.fit(line, cells)]
-    kept = layout.above_footer(np.array(lines, dtype=np.intp), lambda line: rows[line - 1])
-    body = [rows[line - 1] for line in kept]
-    table = Table(path, layout.names, len(kept), lines=kept, preview=body[:1])
-    table.text = dict(enumerate(map(Cells.of, zip(*body, strict=True))))
-    if waiting := [table.names[j] for j, one in table.text.items() if _UNCALCULATED in one.values]:
-        warnings.warn(
-            f"{path}: formulas in {listed(waiting)} were never calculated, so their values are "
-            "missing. Open the workbook in a spreadsheet program, and save it.",
-            stacklevel=2,
-        )
+    lines = [
+        line
+        for line, row in enumerate(rows, 1)
+        if (line > layout.start and type(row[0]) is float) or layout.fit(line, _texts(row))
+    ]
+    kept = layout.above_footer(np.array(lines, dtype=np.intp), lambda line: _texts(rows[line - 1]))
+    body = [rows[line - 1] for line in kept.tolist()]
+    table = Table(path, layout.names, len(kept), lines=kept, preview=[*map(_texts, body[:1])])
+    for column, values in enumerate(np.array(body, dtype=object).T):
+        if calamine.CellError in set(map(type, values)):
+            values = ["#N/A" if type(one) is calamine.CellError else one for one in values]
+        add_column(table, column, values)
     return layout.finish(table)
 
 
-def _with_errors_as_text(path: Path) -> io.BytesIO:
-    """Copy a workbook with errors and formulas without a result as text, such as ``#REF!``.
+def _texts(row: list[Any]) -> list[str]:
+    return [*map(as_text, row)]
 
-    calamine gives them as empty cells, which among tags would mean that a row has none.
+
+def _vetted(path: Path) -> Any:
+    """Open a workbook, or a copy in which the cells that calamine would hide are text.
+
+    It gives a formula that was never calculated as empty or as 0, and takes memory for every cell
+    up to the farthest.
     """
     with _reading(path), zipfile.ZipFile(path) as archive:
         n_bytes = sum(member.file_size for member in archive.infolist())
     check_size(path, 0, 0, n_bytes // 8)
-    copy = io.BytesIO()
-    with _reading(path), zipfile.ZipFile(path) as archive, zipfile.ZipFile(copy, "w") as patched:
-        for name in dict.fromkeys(archive.namelist()):
-            part = archive.read(name)
-            if name.endswith(".xml"):
-                part = _FORMULA.sub(_mark_formula, _ERROR.sub(rb"\1str", part))
-                part = part.replace(_OPEN_ERROR, b'office:string-value="#N/A"')
+    with _reading(path), zipfile.ZipFile(path) as archive:
+        parts = {name: archive.read(name) for name in archive.namelist()}
+    is_stale, changed = b"fullCalcOnLoad" in parts.get("xl/workbook.xml", b""), {}
+    for name, part in parts.items():
+        if name == "content.xml" and _OPEN_ERROR in part:
+            changed[name] = part.replace(_OPEN_ERROR, b'office:string-value="#N/A"')
+        elif re.fullmatch(r"xl/worksheets/[^/]*\.xml", name):
+            _check_extent(path, part)
+            if b"f>" in part and (marked := _FORMULA.sub(partial(_mark, is_stale), part)) != part:
+                changed[name] = marked
+    if not changed:
+        return path.open("rb")
+    with zipfile.ZipFile(copy := io.BytesIO(), "w") as patched:
+        for name, part in (parts | changed).items():
             patched.writestr(name, part)
-    copy.seek(0)
-    return copy
+    return io.BytesIO(copy.getvalue())
 
 
-def _mark_formula(cell: re.Match[bytes]) -> bytes:
+def _check_extent(path: Path, sheet: bytes) -> None:
+    def area(cells: list[tuple[bytes, bytes]]) -> int:
+        letters = max((name for name, _ in cells), key=lambda name: (len(name), name), default=b"")
+        width = sum((letter - 64) * 26**at for at, letter in enumerate(letters[::-1]))
+        return width * max((int(row) for _, row in cells), default=0)
+
+    most = max(5_000_000, len(sheet))
+    declared = re.findall(rb'dimension ref="\w+:([A-Z]+)([0-9]+)"', sheet[:5000])
+    if (not declared or area(declared) > most) and area(cells := _FILLED.findall(sheet)) > most:
+        far = max(cells, key=lambda cell: area([cell]))
+        raise ValueError(
+            f"{path}: cells as far out as {b''.join(far).decode()} put a nearly empty sheet over "
+            f"the limit of {most:,} cells. Delete the stray cells."
+        )
+
+
+def _mark(is_stale: bool, cell: re.Match[bytes]) -> bytes:
     prefix, attributes, value = cell.groups()
-    if value and re.search(rb"\st=.str", attributes):  # It was calculated, and gave empty text.
-        return cell[0]
+    if not is_stale if b">0<" in value else value and re.search(rb"\st=.str", attributes):
+        return cell[0]  # It was calculated, and gave 0 or empty text.
     attributes = re.sub(rb"\st=\S+", b"", attributes)
-    value = b"<%sv>%s</%sv>" % (prefix, _UNCALCULATED.encode(), prefix)
+    value = b"<%sv>%s</%sv>" % (prefix, UNCALCULATED.encode(), prefix)
     return b'<%sc%s t="str">%s</%sc>' % (prefix, attributes, value, prefix)
 
 
@@ -108,7 +140,7 @@ def _named(path: Path, names: list[str], sheet: str | int) -> str:
     raise ValueError(lacks(path, "sheet", [str(sheet)], names))
 
 
-def _rows(path: Path, book: Any, name: str) -> list[list[str]]:
+def _rows(path: Path, book: Any, name: str) -> list[list[Any]]:
     from python_calamine import MergedCellsNotSupported
 
     with _reading(path):
@@ -119,18 +151,14 @@ def _rows(path: Path, book: Any, name: str) -> list[list[str]]:
             sheet, merged = book.get_sheet_by_name(name, load_merged_cells=False), []
     check_size(path, *(sheet.end or (0, 0)))
     with _reading(path):
-        rows = [list(map(_as_text, row)) for row in sheet.to_python(skip_empty_area=False)]
-    for (top, left), (bottom, right) in merged:  # A cell merged downwards holds for each row.
-        if left == right and top < len(rows) and left < len(rows[top]):
+        rows = sheet.to_python(skip_empty_area=False, preserve_errors=True, empty_as_none=True)
+    for (top, left), (bottom, _) in merged:  # A merged cell holds for each of its rows.
+        if top < len(rows) and left < len(rows[top]):
             for row in rows[top + 1 : bottom + 1]:
                 row[left] = rows[top][left]
     return rows
 
 
-def _sample(rows: list[list[str]], first: int) -> list[Record]:
-    records = islice(enumerate(rows, 1), first, None)
+def _sample(rows: list[list[Any]], first: int) -> list[Record]:
+    records = islice(enumerate(map(_texts, rows), 1), first, None)
     return list(islice((record for record in records if filled(record[1])), SAMPLE))
-
-
-def _as_text(value: Any) -> str:
-    return Number.of(value) if type(value) in (int, float) else str(value)

@@ -62,7 +62,8 @@ def test_an_omitted_nominal_value_is_the_first_declared(write):
     {0 0,1 yes,2 5,3 'a,%b',4 2}
     """
     path = write(text, "data.arff")
-    data = load_file(path)
+    assert load_file(path).categories["size"] == ["3", "5"]
+    data = load_file(path, accept="size")
     assert data.target.tolist() == [[1, 0], [0, 1]]
     colours = ["a colour=a,%b", "a colour=none", "a colour=sky blue"]
     assert data.feature_names == ["size", *colours, "x"]
@@ -109,8 +110,7 @@ def test_strings_dates_and_gaps(write, rows):
     kinds = ["id string", 'day date "yyyy-MM-dd"', "x numeric", "y {0,1}"]
     header = "@relation r\n" + "".join(f"@attribute {kind}\n" for kind in kinds) + "@data\n"
     path = write(header + rows, "data.arff")
-    with pytest.raises(ValueError, match=r"line 7, column 'id'.*ignore="):
-        load_file(path, -1)
+    assert list(load_file(path, -1, missing="nan").left_out) == ["id", "day"]
     with pytest.raises(ValueError, match=r"line 7, column 'x'.*missing="):
         load_file(path, -1, ignore=["id", "day"])
     assert np.isnan(dense(load_file(path, -1, ignore=["id", "day"], missing="nan").data)).all()

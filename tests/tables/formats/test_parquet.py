@@ -55,8 +55,7 @@ def test_every_kind_of_column(path):
 
 
 def test_refusals(path, write, monkeypatch):
-    with pytest.raises(ValueError, match=r"'day' has the type timestamp.*ignore="):
-        load_file(path, "tags")
+    assert load_file(path, "tags", missing="nan").left_out == {"day": "dates or times"}
     with pytest.raises(ValueError, match=r"row 2, column 'age'.*missing="):
         load_file(path, ["ill"], columns=["age"])
     with pytest.raises(ValueError, match="incomplete Parquet"):
@@ -102,12 +101,11 @@ def test_different_ids_stay_different(save, ids):
         [[["flu"]], []],
     ],
 )
-def test_periods_records_and_nested_lists_are_refused(tmp_path, values):
+def test_periods_records_and_nested_lists_are_left_out(tmp_path, values):
     pd.DataFrame({"a": [5, 6], "b": values}).to_parquet(tmp_path / "data.parquet")
-    for labels in (False, "b"):
-        with pytest.raises(ValueError, match=r"'b' has the type.*ignore="):
-            load_file(tmp_path / "data.parquet", labels)
-    assert load_file(tmp_path / "data.parquet", False, ignore="b").feature_names == ["a"]
+    with pytest.raises(ValueError, match=r"'b' has the type.*ignore="):
+        load_file(tmp_path / "data.parquet", "b")
+    assert load_file(tmp_path / "data.parquet", False).feature_names == ["a"]
 
 
 def test_categories_are_spelt_as_in_the_csv_of_the_same_frame(tmp_path):
@@ -119,18 +117,16 @@ def test_categories_are_spelt_as_in_the_csv_of_the_same_frame(tmp_path):
     files = [tmp_path / "a.parquet", tmp_path / "b.csv"]
     data = load_files(files, "dead", categorical=["ill", "ward"], missing="zero")
     assert data.feature_names == ["ill=False", "ill=True", "ward=A"]
-    assert data.target_names == ["False", "True"]
+    assert data.target_names == ["dead"]
     assert data.data.tolist() == [[0, 1, 1], [1, 0, 0]] * 2
 
 
-@pytest.mark.parametrize(
-    "doses", [pd.Series([0.1, 2.5], dtype="float32"), [Decimal("0.10"), Decimal("2.50")]]
-)
-def test_one_number_spelt_as_two_categories_gets_a_warning(tmp_path, doses):
+def test_one_number_spelt_as_two_categories_is_a_doubt(tmp_path):
+    doses = [Decimal("0.10"), Decimal("2.50")]
     frame = pd.DataFrame({"dose": doses})
     frame.to_parquet(tmp_path / "a.parquet")
     frame.to_csv(tmp_path / "b.csv")
-    with pytest.warns(UserWarning, match=r"values of 'dose' .*'0\.1'.* look alike"):
+    with pytest.raises(ValueError, match=r"'dose': the values .*'0\.1'.* look alike"):
         load_files([tmp_path / "a.parquet", tmp_path / "b.csv"], False, categorical="dose")
 
 
@@ -148,12 +144,10 @@ def test_a_categorical_of_joined_tags_needs_its_separator(save):
     assert load_file(path, "tags").target_names == ["flu", "hay fever"]
 
 
-def test_categories_that_one_file_reads_as_numbers_get_advice(save):
+def test_categories_that_are_numbers_in_one_file_are_categories(save):
     files = [
         save({"beds": pa.array(levels).dictionary_encode()}, f"{levels[1]}.parquet")
         for levels in (["1", "2"], ["1", "3+"])
     ]
-    with pytest.raises(ValueError, match=r"categorical=\['beds'\]"):
-        load_files(files, False)
-    names = load_files(files, False, categorical="beds").feature_names
+    names = load_files(files, False).feature_names
     assert names == ["beds=1", "beds=2", "beds=3+"]

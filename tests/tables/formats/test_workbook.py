@@ -62,9 +62,9 @@ def test_two_tables_need_a_sheet(save):
 
 def test_lines_are_the_rows_of_the_sheet(save):
     path = save(Data=[[], ["a", "day", "y"], ["kg"], [1, datetime.date(2024, 1, 2), True]])
-    with pytest.raises(ValueError, match="line 4, column 'day': '2024-01-02' is not a number"):
-        load_file(path, ["y"], skip_lines=[3])
-    data = load_file(path, ["y"], skip_lines=[3], header=2, ignore="day")
+    with pytest.raises(ValueError, match="line 3, column 'a': 'kg' is not a number"):
+        load_file(path, ["y"])
+    data = load_file(path, ["y"], skip_lines=[3], header=2)
     assert (data.data.tolist(), data.target.tolist()) == ([[1]], [[1]])
 
 
@@ -86,8 +86,9 @@ def test_an_error_is_missing_and_not_a_row_without_tags(save, error):
 
 def test_a_formula_that_was_never_calculated_is_missing(save, tmp_path):
     path = save(Data=[*ROWS, [47, 1.5, '=IF(A4>50,"flu","")']])
-    with pytest.warns(UserWarning, match="formulas in 'tags' were never calculated"):
-        assert_rows(load_file(path, "tags", missing="drop"))
+    with pytest.raises(ValueError, match="line 4, column 'tags': the formula was never calculated"):
+        load_file(path, "tags", missing="drop")
+    assert_rows(load_file(path, "tags", missing="drop", accept="tags"))
     # As Excel saves it once it has given empty text.
     with zipfile.ZipFile(path) as old, zipfile.ZipFile(tmp_path / "saved.xlsx", "w") as new:
         for name in old.namelist():
@@ -110,7 +111,7 @@ def test_an_error_in_opendocument(tmp_path):
 
 def test_refusals(save, write, tmp_path, monkeypatch):
     with zipfile.ZipFile(tmp_path / "data.zip", "w") as archive:
-        archive.writestr("data.csv", "a,y\n1,1\n")
+        archive.writestr("word/document.xml", "<a/>")
     path = save(Data=ROWS)
     for bad in (tmp_path / "data.zip", write(path.read_bytes()[:-200], "cut.xlsx")):
         with pytest.raises(ValueError, match="damaged or locked workbook, or another kind"):
@@ -120,12 +121,27 @@ def test_refusals(save, write, tmp_path, monkeypatch):
         load_file(path, "tags")
 
 
-def test_one_cell_far_away_does_not_take_all_memory(tmp_path):
+@pytest.mark.parametrize("cell", ["XFD1048576", "ZZ200000"])
+def test_one_cell_far_away_does_not_take_all_memory(tmp_path, cell):
     book = openpyxl.Workbook()
-    book.active["A1"] = book.active["XFD1048576"] = "x"
+    book.active["A1"] = book.active[cell] = "x"
     book.save(tmp_path / "far.xlsx")
-    with pytest.raises(ValueError, match=r"far\.xlsx.*limit"):
+    with pytest.raises(ValueError, match=rf"far\.xlsx.*{cell}.*limit"):
         load_file(tmp_path / "far.xlsx", False)
+
+
+def test_a_block_of_merged_cells_keeps_its_tags(save):
+    path = save(merge="B2:C3", Data=[["a", "dx1", "dx2"], [1, "flu"], [2], [3, "gout", "flu"]])
+    assert load_file(path, "dx*").target.tolist() == [[1, 0], [1, 0], [1, 1]]
+
+
+def test_the_zero_of_a_formula_that_nothing_calculated_is_a_doubt(tmp_path):
+    with pytest.importorskip("xlsxwriter").Workbook(tmp_path / "a.xlsx") as book:
+        sheet = book.add_worksheet()
+        for at, row in enumerate([["a", "b"], [1, "=A2*2"], [2, "=A3*2"]]):
+            sheet.write_row(at, 0, row)
+    with pytest.raises(ValueError, match="line 2, column 'b': the formula was never calculated"):
+        load_file(tmp_path / "a.xlsx", False)
 
 
 def test_a_warning_that_is_raised_is_not_called_damage(tmp_path):

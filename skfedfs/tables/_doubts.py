@@ -1,0 +1,247 @@
+"""Doubts about what was read: codes for "missing", other units, and other spellings."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import Bunch
+
+from skfedfs._advice import option
+from skfedfs._utils import Array
+from skfedfs.tables._names import in_order, listed, look_alikes
+from skfedfs.tables._options import Rule
+from skfedfs.tables._table import UNCALCULATED, Cells, Problem, Table
+
+_CODE = re.compile(r"-1|-?([789]|9+[5-9]|7{2,}|8{2,}|9+\.9+)")
+_REPEATS = ("redcap_repeat_instrument", "repeat instrument")
+UNIT_ADVICE = "Give the factor or the divisor that converts it in that site's site file."
+
+
+def is_code(value: float) -> bool:
+    """Tell whether a number is of the kind that stands for "missing", as 9, -99 and 7777 are."""
+    return bool(_CODE.fullmatch(f"{value:.7g}") or (value >= 1e7 and set(f"{value:.0f}") == {"9"}))
+
+
+def _doubt(name: str, text: str, advice: str, source: Any = "") -> Problem:
+    return Problem(str(source), name, text, advice, doubt=name)
+
+
+def doubt_rows(table: Table) -> None:
+    """Doubt the rows that may be no samples, and cells that may hide a value."""
+    words = {*table.labels, *(j for j, rule in table.rules.items() if rule.kind == "category")}
+    rows = table.summaries
+    for column in {column for column, _ in rows.values()} - words:
+        lines = [line for line, (at, _) in rows.items() if at == column]
+        advice = f"If so, give {option('skip_lines', lines[:20])}."
+        text = f"the row {rows[lines[0]][1]!r} may sum up other rows."
+        table.refuse(np.searchsorted(table.lines, lines), column, text, advice, doubt=True)
+    for column in [j for j, name in enumerate(table.names) if name.casefold() in _REPEATS]:
+        cells = table.cells(column)
+        repeats = cells.rows([cell.strip() not in ("", "NA") for cell in cells.values])
+        text = "the row belongs to a repeating form, and would count as a further patient."
+        advice = "Export one row for each patient."
+        table.refuse(
+            repeats if len(repeats) < table.n_rows else (), column, text, advice, doubt=True
+        )
+    for column in [*table.features, *table.labels] if table.numbers is None else ():
+        if isinstance(cells := table.columns[column], Cells) and UNCALCULATED in cells.values:
+            text = "the formula was never calculated."
+            advice = "Open the workbook in a spreadsheet program, and save it."
+            marks = [cell == UNCALCULATED for cell in cells.values]
+            table.refuse(cells.rows(marks), column, text, advice, doubt=True)
+
+
+def doubt_values(
+    data: Bunch, sites: Array, tables: Sequence[Table], sizes: list[int], rules: Mapping[str, Rule]
+) -> Iterator[Problem]:
+    """Doubt the stacked rows of all files. `sites` names the client or the file of each."""
+    words = data.categories | data.label_categories
+    words |= {"labels": data.target_names} if data.labels_from_tags else {}
+    if "client_ids" in data:
+        words[str(tables[0].options.client_column)] = np.unique(sites).astype(str).tolist()
+    for name, levels in words.items():
+        name = tables[0].names[tables[0].labels[0]] if levels is data.target_names else name
+        if not rules.get(name, Rule(name)).categories and (alike := look_alikes(levels)):
+            advice = 'If they are the same, say so in a site file: values = { "CELL" = "VALUE" }.'
+            yield _doubt(name, f"the values {listed(alike)} look alike.", advice)
+    names, codes = np.unique(sites, return_inverse=True)
+    if data.labels_from_tags and not data.numbered_columns:
+        tagged = np.bincount(codes[data.target.nonzero()[0]], minlength=len(names))
+        least = 30 if "client_ids" in data else 1
+        for site in names[(tagged == 0) & (np.bincount(codes) >= least)].tolist():
+            table = next(table for table in tables if table.labels)
+            advice = f"If it does not record them, give {option('unrecorded', '*')}."
+            yield _doubt(table.names[table.labels[0]], f"no row of {site!r} has a tag.", advice)
+    if sparse.issparse(X := data.data):
+        return
+    ends = np.cumsum(sizes)
+    labelled = {
+        t.names[j]: one for t in tables for j, one in t.meanings.items() if j not in t.levels
+    }
+    for at, code in _codes(X, [labelled.get(name, {}) for name in data.feature_names]):
+        rule = rules.get(name := data.feature_names[at], Rule(name))
+        if code and np.isfinite(rule.low if code < 0 else rule.high):
+            continue  # The dictionary says that it is a value.
+        rows, shown = (
+            np.flatnonzero(X[:, at] == code),
+            f"{code:.7g}" if code < 1e7 else f"{code:.0f}",
+        )
+        text = f"{shown} may be a code for a missing value."
+        advice = f'If so, write missingValues = ["{shown}"] in the dictionary or the site file.'
+        for table, end, size in zip(tables, ends, sizes, strict=True):
+            own = rows[(rows < end) & (rows >= end - size)] - end + size
+            if len(own) and size == table.n_rows and name in table.names:
+                table.refuse(own, table.names.index(name), text, advice, doubt=True)
+            elif len(own):
+                yield _doubt(name, text, advice, table.path)
+    if len(names) > 1:
+        yield from _units(X, data.feature_names, names.tolist(), codes)
+
+
+def _codes(X: Array, labelled: list[Mapping[str, str]]) -> Iterator[tuple[int, float]]:
+    """Yield each column with each of its likely codes for a missing value."""
+    lows, highs = np.fmin.reduce(X), np.fmax.reduce(X)
+    some = X[:: max(1, len(X) // 200)]
+    least = np.where(some > 0, some, np.inf).min(axis=0)
+    zero = (lows == 0) & ((some == 0).mean(axis=0) < 0.6) & (highs > least) & (least > highs / 50)
+    found, signed = [], []
+    for at, (low, high) in enumerate(zip(lows.tolist(), highs.tolist(), strict=True)):
+        if zero[at] or labelled[at] or (low < 0 and is_code(low)) or (high > 1 and is_code(high)):
+            values, counts = np.unique(X[:, at][np.isfinite(X[:, at])], return_counts=True)
+            own = {
+                *_outlying(values, counts),
+                *(-v for v in _outlying(-values[::-1], counts[::-1])),
+            }
+            if (
+                len(values) > 2 * len(labelled[at]) + 2
+            ):  # such as 999, which the file calls "Refused"
+                own.update(v for v in (low, high) if f"{v:g}" in labelled[at] and is_code(v))
+            rest = ~np.isin(values, list(own))
+            own.update(_below(values[rest], counts[rest]))
+            found += [(at, code) for code in sorted(own)]
+            if low == -1 and -1 not in own and len(values) > 2 and values[1] == 0:
+                signed.append((at, -1.0))
+    # Where -1 is a code in several columns, it is one beside 0 and 1 too.
+    yield from sorted(found + signed * (sum(code == -1 for _, code in found) > 2))
+
+
+def _outlying(values: Array, counts: Array) -> list[float]:
+    """Return the highest of the sorted values if they are codes, and far above the others."""
+    first = len(values)
+    while first > 2 and values[first - 1] > 1 and is_code(values[first - 1]):
+        first -= 1
+    for cut in range(first, len(values)):
+        gap, span = values[cut] - values[cut - 1], values[cut - 1] - values[0]
+        is_long, is_repeated = values[-1] > 99, counts[cut:].max() > 1 + (values[-1] < 10)
+        is_far = gap >= max(3, span * (5, 1, 0.75, 0.2)[is_long + 2 * is_repeated])
+        if is_far and (is_long or counts[:cut].sum() >= 10):
+            return values[cut:].tolist()
+    return []
+
+
+def _below(values: Array, counts: Array) -> list[float]:
+    """Return the negative codes of a column that is otherwise not negative, or a 0 far below it."""
+    first = int(np.searchsorted(values, 0))
+    rest, n = values[first:], counts[first:]
+    if first and len(rest) > 1 and all(map(is_code, values[:first])):
+        # The lowest of some whole numbers may just be -1, and is then rarer than 0 and 1.
+        is_tail = values[first - 1] == -1 and rest[:2].tolist() == [0, 1]
+        if is_tail and (rest[-1] < 4 or counts[0] < 5 or counts[0] < n[0] < n[1] or first > 1):
+            return []
+        if counts[:first].max() > 2 or (len(rest) > 4 and rest[0] > (rest[-1] - rest[0]) / 4):
+            return values[:first].tolist()
+    if not first and len(rest) > 10 and rest[0] == 0 and 1 < n[0] < n[1:].sum():
+        low, middle, high = np.quantile(np.repeat(rest[1:], n[1:]), [0.25, 0.5, 0.75])
+        if low > 2 * (high - low) > 0 and rest[1] > middle / (4 if n[0] > 2 else 2):
+            return [0.0]
+    return []
+
+
+def in_other_units(ours: Sequence[Array], theirs: Sequence[Array]) -> Array:
+    """Mark the columns whose level and spread both differ by one large factor.
+
+    Each side is its counts, means and deviations. An offset leaves the spread alone.
+    """
+    (n, mean, spread), (m, other, width) = ours, theirs
+    with np.errstate(all="ignore"):
+        level, scale = np.log(mean / other), np.log(spread / width)
+        own, others = (spread / mean) ** 2, (width / other) ** 2
+        chance = np.maximum(
+            6 * np.sqrt(own / n + others / m), np.minimum(2, 2.5 * np.sqrt(np.log1p(others)))
+        )
+        is_alike = (scale / level > 0.58) & (scale / level < 1.7) & (np.minimum(n, m) >= 5)
+        is_far = np.abs(level) > np.maximum(chance, np.log(np.where(np.minimum(n, m) < 30, 8, 2)))
+        # Around zero there is no level, so the spread alone must tell.
+        is_wide = np.isfinite(scale) & (np.abs(scale) > np.log(20)) & (np.minimum(n, m) >= 30)
+    return (is_alike & is_far) | (is_wide & (np.minimum(own, others) > 4))
+
+
+def _units(X: Array, columns: list[str], sites: list[Any], codes: Array) -> Iterator[Problem]:
+    """Compare each site with the one in the middle, without their highest and lowest values."""
+    order, every, found = np.argsort(codes, kind="stable"), np.arange(X.shape[1]), []
+    for rows in np.split(order, np.cumsum(np.bincount(codes))[:-1]):
+        own = np.sort(X[rows[:: max(1, len(rows) // 1000)]], axis=0)
+        n = np.isfinite(own).sum(axis=0)
+        ends, low, high = (
+            own[[0 * n, n - 1], every],
+            own[n // 20, every],
+            own[n - 1 - n // 20, every],
+        )
+        at_ends = (own[:, None] == ends).sum(axis=0)
+        is_two = at_ends.sum(axis=0) >= n
+        n_values, is_rare = (np.diff(own, axis=0) > 0).sum(axis=0), (own == 0).sum(axis=0) > n / 3
+        own = np.clip(own, low, high)
+        with np.errstate(all="ignore"):
+            mean = np.nansum(own, axis=0) / n
+            spread = np.sqrt(np.nansum((own - mean) ** 2, axis=0) / n)
+        coding = np.where(is_two & (ends[1] == ends[0] + 1) & (at_ends.min(0) > 2), ends[0], np.nan)
+        found.append([n * (n_values >= 4) * ~is_rare, mean, spread, coding, is_two])
+    n, mean, spread, coding, is_two = np.moveaxis(np.array(found), 1, 0)
+    ranked = np.argsort(np.where(n >= 5, np.abs(mean), np.inf), axis=0)
+    weights = np.take_along_axis(n * (n >= 5), ranked, axis=0).cumsum(axis=0)
+    usual = ranked[(weights >= weights[-1] / 2).argmax(axis=0), every]
+    odd = in_other_units([n, mean, spread], [one[usual, every] for one in (n, mean, spread)])
+    # Where sites differ by all sorts of factors, as recordings do, it takes a larger one.
+    with np.errstate(all="ignore"):
+        level = np.nan_to_num(np.abs(np.log(mean / mean[usual, every])), posinf=0) * (n >= 5)
+    least = 4 * np.quantile([0, *level[(level > 0) & ~odd & (np.abs(mean) > spread)]], 0.98)
+    odd &= (np.abs(mean) < spread / 2) | (level > min(np.log(30), least))
+    for at in np.flatnonzero(odd.any(axis=0)):
+        site, other = np.flatnonzero(odd[:, at]), usual[at]
+        text = (
+            f"its mean is {mean[site[0], at]:.3g} in {listed([str(sites[s]) for s in site])} and "
+            f"{mean[other, at]:.3g} in {str(sites[other])!r}, so it may be in another unit."
+        )
+        yield _doubt(columns[at], text, UNIT_ADVICE)
+    for at in np.flatnonzero(is_two.all(axis=0) & (coding == 0).any(0) & (coding == 1).any(0)):
+        one, other = (sites[(coding[:, at] == start).argmax()] for start in (0, 1))
+        advice = 'Say what they mean in a site file: values = { "2" = 0 }.'
+        yield _doubt(columns[at], f"it is 0 or 1 in {one!r}, and 1 or 2 in {other!r}.", advice)
+
+
+def doubt_spellings(files: Iterable[Mapping[str, Any]]) -> Iterator[Problem]:
+    """Doubt a column whose categories in some files have nothing in common with the others'."""
+    apart: dict[str, list[set[str]]] = {}
+    for file in files:
+        for name, levels in (file["categories"] | file["label_categories"]).items():
+            sets = apart.get(name, [])
+            joined = set(levels).union(*(one for one in sets if one & set(levels)))
+            apart[name] = [one for one in sets if not one & joined] + [joined] * bool(joined)
+    for name, sets in apart.items():
+        for ours, theirs in combinations(map(in_order, sets[:20]), 2):
+            pairs = [
+                sorted((a.lower(), b.lower()), key=len) for a in ours[:50] for b in theirs[:50]
+            ]
+            is_short = any(
+                a.isalpha() and len(b) > len(a) + 2 and b.startswith(a) for a, b in pairs
+            )
+            if is_short or (len(ours) == len(theirs) > 1 and not look_alikes(ours + theirs)):
+                text = f"it holds {listed(ours)} in one file and {listed(theirs)} in another."
+                advice = (
+                    'If they mean the same, say so in a site file: values = { "CELL" = "VALUE" }.'
+                )
+                yield _doubt(name, text, advice)
+                break
