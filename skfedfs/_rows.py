@@ -10,6 +10,8 @@ from skfedfs._utils import Array, Matrix
 
 #: The stored entries of a block, which makes 16 MB.
 BLOCK_ENTRIES = 2**21
+#: No report or profile shows a value that rests on fewer rows, and real sites fit none.
+FEWEST_ROWS = 5
 
 
 @dataclass(frozen=True, eq=False)

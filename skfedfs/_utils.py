@@ -17,6 +17,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 from threadpoolctl import ThreadpoolController
 
+from skfedfs._file_kinds import kind_of
+
 Array: TypeAlias = NDArray[Any]
 #: A NumPy array or a SciPy sparse matrix. SciPy ships no types for the latter.
 Matrix: TypeAlias = Any
@@ -95,11 +97,25 @@ def writable_path(path: str | os.PathLike[str]) -> Path:
     return target
 
 
+def require_replaceable(path: str | os.PathLike[str], kind: str | bytes) -> None:
+    """Refuse a path whose file is not of this kind, as `kind_of` tells them apart."""
+    target = writable_path(path)
+    if _is_stream(target) or not target.exists() or not target.stat().st_size:
+        return
+    if (found := kind_of(target)) != kind:
+        wanted = kind if isinstance(kind, str) else "a table with the same header"
+        raise FileExistsError(
+            f"Will not write over {path}, which is {f'{found}, and ' * isinstance(found, str)}not "
+            f"{wanted}. Give another path, or remove that file first."
+        )
+
+
 @contextmanager
-def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
+def atomic_path(path: str | os.PathLike[str], *, private: bool = False) -> Iterator[Path]:
     """Yield a scratch path that replaces `path` only if the block ends without an error.
 
-    A pipe or a device, such as ``/dev/stdout``, is not replaced but written to.
+    A file of another kind than the new one is never replaced. A pipe or a device, such as
+    ``/dev/stdout``, is written to. A `private` file can be read by its owner alone.
     """
     target = writable_path(path)
     beside = None if (stream := _is_stream(target)) else target.parent
@@ -113,7 +129,10 @@ def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
         with scratch.open("rb+") as written:
             os.fsync(written.fileno())
         if target.exists():
+            require_replaceable(path, kind_of(scratch))
             scratch.chmod(target.stat().st_mode)
+        if private:
+            scratch.chmod(0o600)
         scratch.replace(target)
 
 

@@ -8,7 +8,7 @@ import json
 import math
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from datetime import UTC, datetime
 from functools import reduce
 from typing import Any, TypeAlias
@@ -148,6 +148,8 @@ class PrivacyLedger:
             self._rewrite()
         with self.path.open("ab", buffering=0) as file:
             size, text = file.tell(), _spelt(line)
+            with suppress(PermissionError):  # earlier versions let everyone read it
+                self.path.chmod(0o600)
             try:
                 if file.write(text) != len(text):
                     raise OSError(f"The disk of the ledger {self.path} is full.")
@@ -161,7 +163,7 @@ class PrivacyLedger:
     def _rewrite(self) -> None:
         """Start the file, or bring one of version 1 up to date, whole or not at all."""
         runs = [{"started": None} | entry for entry in self._runs.values()]
-        with atomic_path(self.path) as scratch:
+        with atomic_path(self.path, private=True) as scratch:
             lines = [{"format": _FORMAT, "version": _VERSION}, *runs]
             scratch.write_bytes(b"".join(map(_spelt, lines)))
         if os.name == "posix":  # or a power cut could bring the old file back
