@@ -3,13 +3,28 @@
 import json
 
 import numpy as np
+from scipy.stats import chisquare
 from toy_method import MeanSelector, toy_data
 
-from skfedfs.federation import Federation, Setting
+from skfedfs._data import Data
+from skfedfs.federation import Federation, Host, Setting, build_run
+from skfedfs.federation.engine._bundle import Bundle
 from skfedfs.federation.engine._channel import Channel
 from skfedfs.federation.engine._packet import Packet
-from skfedfs.federation.engine._participant import Participant
 from skfedfs.federation.engine._runtime import Reply
+from skfedfs.federation.privacy._fixed_point import FixedPoint, limbs
+from skfedfs.federation.privacy._layout import Layout
+
+
+def wide(size):
+    return Layout([(FixedPoint.choose(exact=True), size)])
+
+
+def looks_uniform(words):
+    """Test each 32-bit place of wide entries: a plain number's top ones are all 0 or all 1."""
+    places = limbs(words).reshape(-1, 10).T
+    counts = [np.bincount(place.copy().view(np.uint8), minlength=256) for place in places]
+    return chisquare(counts, axis=1).pvalue.min() > 1e-9
 
 
 def _numeric(arrays):
@@ -30,10 +45,8 @@ class Wire:
 
     def __init__(self, encryption, n_clients=5, n_features=40, *, keys=None, late=(), **parts):
         self.X, self.Y, self.ids = toy_data(n_clients, n_features)
-        self.federation = Federation(encryption=encryption, on_client_error="skip", **parts)
-        self.method = MeanSelector(n_rounds=2, exact=True)._make_method(
-            self.federation._within(Setting(n_features, 3))
-        )
+        self.federation = Federation(encryption=encryption, **{"on_client_error": "skip"} | parts)
+        self.estimator = MeanSelector(n_rounds=2, exact=True, federation=self.federation)
         self.clients = {str(client): client for client in range(n_clients)}
         self.names = list(self.clients)
         self.states = {name: {} for name in self.names}
@@ -45,15 +58,21 @@ class Wire:
     def sum(self, names):
         return self.X[np.isin(self.ids, [int(name) for name in names])].sum(axis=0)
 
-    def handle(self, name, packet):
+    def send(self, name, packet):
+        """Have a client answer a whole message."""
         rows = self.ids == int(name)
         state = {section: _numeric(arrays) for section, arrays in self.states[name].items()}
-        site = Participant(name, self.X[rows], self.Y[rows], self.method, self.federation, 0, state)
+        run = build_run(self.estimator, Setting(self.X.shape[1], 3), self.names, 0)
+        site = Host(name, Data(self.X[rows], self.Y[rows]), run, state)
         site.peer_keys = self.keys.get(name)
         try:
             return _carried(site.handle(_carried(packet)))
         finally:
             self.states[name] = site.state
+
+    def handle(self, name, packet):
+        """Have a client answer a packet for the first stage."""
+        return Bundle.of(self.send(name, Bundle({0: packet})), 1).parts[0]
 
     def exchange(self, packets, timeout):
         for name, packet in packets.items():
@@ -73,9 +92,8 @@ class Wire:
         return self.federation.encryption._collect(
             self.channel,
             members or self.names,
-            Packet({"round": number}, request or {}),
-            size=self.X.shape[1],
-            exact=True,
+            Packet({"round": number}, {f"0/{k}": v for k, v in (request or {}).items()}),
+            layout=wide(self.X.shape[1]),
             quorum=quorum,
             session=self.session,
         )

@@ -38,11 +38,11 @@ def guess(name, side, noise, seed):
     tables, seen = neighbours(), []
     upload, scale = Participant._upload, DifferentialPrivacy._scale
 
-    def watched(self, packet, contributors):
-        plan, arrays = upload(self, packet, contributors)
+    def watched(self, packet, plan, contributors):
+        arrays = upload(self, packet, plan, contributors)
         deviation = scale(self.federation.privacy, plan.release)
         seen.append((self.method, packet.arrays, plan, plan._flatten(arrays), deviation))
-        return plan, arrays
+        return arrays
 
     privacy = DifferentialPrivacy(EPSILON, DELTA, test_seed=2 * seed + side)
     with (

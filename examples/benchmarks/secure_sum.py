@@ -1,71 +1,43 @@
-"""Time one round of the secure sum, by the number of clients and the length of their vectors."""
+"""Time a default study under a secure sum against the open one, and count the bytes of both."""
 
 import time
-import warnings
 
 import numpy as np
 import pandas as pd
 from _common import write_table
 
-from skfedfs.federation import ClientHalf, Federation, Method, Plan, SecureSum, ServerHalf
-from skfedfs.federation.faults import Failing
-from skfedfs.selectors import BaseFederatedSelector
+from skfedfs.datasets import make_federated_multilabel
+from skfedfs.federation import Federation, SecureSum
+from skfedfs.model_selection import make_study
 
-#: Clients, entries, clients lost before their upload, and the rounds that are averaged.
-CASES = [
-    (3, 100, 0, 100),
-    (5, 100, 0, 100),
-    (5, 10_000, 0, 20),
-    (5, 1_000_000, 0, 2),
-    (50, 100, 0, 2),
-    (200, 100, 0, 1),
-    (200, 100, 10, 1),
-]
+#: Clients, rows and columns.
+CASES = [(5, 5000, 40), (50, 5000, 40), (50, 20_000, 100)]
+REPEATS = 2
 
 
-class Ones(Method, ClientHalf, ServerHalf):
-    """Adds up vectors of ones, in the wide format of exact sums, so that only the sum costs."""
-
-    exact = True
-
-    def __init__(self, n_entries, n_rounds):
-        self.n_entries, self.rounds_left = n_entries, n_rounds
-
-    def client(self):
-        return self
-
-    def server(self, sizes, rng):
-        return self
-
-    def plan(self, request):
-        return Plan({"ones": (self.n_entries,)}, averaged=False)
-
-    def update(self, X, Y, state, request, rng):
-        return {"ones": np.ones(self.n_entries)}
-
-    def request(self):
-        return {} if self.rounds_left else None
-
-    def receive(self, total):
-        assert (total.arrays["ones"] == total.n_clients).all()
-        self.scores, self.rounds_left = np.ones(1), self.rounds_left - 1
+def measure(data, federation):
+    """Return the processor seconds of all parties together, and the bytes in both directions."""
+    start = time.process_time()
+    study = make_study([6, 12, 24], federation=federation)
+    study.fit(data.data, data.target, data.client_ids)
+    sent = sum(record["bytes_up"] + record["bytes_down"] for record in study.history_)
+    return time.process_time() - start, sent
 
 
-def seconds(n_clients, n_entries, n_lost, n_rounds):
-    class Selector(BaseFederatedSelector):
-        def _make_method(self, setting):
-            return Ones(n_entries, n_rounds)
-
-    faults = {client: Failing(step="mask") for client in range(n_lost)}
-    federation = Federation(encryption=SecureSum(), faults=faults, on_client_error="skip")
-    ids, start = np.arange(n_clients), time.process_time()
-    Selector(federation=federation).fit(ids[:, None], ids % 2, ids)
-    return (time.process_time() - start) / n_rounds
+def compare(n_clients, n_rows, n_columns):
+    data = make_federated_multilabel(n_rows, n_columns, 5, n_clients=n_clients, random_state=0)
+    pair = None, Federation(encryption=SecureSum())
+    plain, hidden = np.min([[measure(data, each) for each in pair] for _ in range(REPEATS)], axis=0)
+    return {
+        "clients": n_clients,
+        "rows × columns": f"{n_rows:,} × {n_columns}",
+        "open, s": plain[0],
+        "time, secure / open": hidden[0] / plain[0],
+        "open, MB": plain[1] / 1e6,
+        "bytes, secure / open": hidden[1] / plain[1],
+    }
 
 
 if __name__ == "__main__":
-    warnings.filterwarnings("ignore", "Client .* failed")
-    seconds(3, 1, 0, 1)  # loads the libraries
-    rows = [(case[0], f"{case[1]:,}", case[2], seconds(*case)) for case in CASES]
-    columns = ["clients", "entries", "clients lost", "seconds"]
-    write_table("speed_secure_sum", pd.DataFrame(rows, columns=columns), digits=3, index=False)
+    table = pd.DataFrame([compare(*case) for case in CASES])
+    write_table("speed_secure_sum", table, digits=2, index=False)

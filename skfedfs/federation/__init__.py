@@ -49,7 +49,6 @@ from skfedfs.federation.privacy._differential import (
     PrivacySpent,
     PrivacyWarning,
 )
-from skfedfs.federation.privacy._messages import read_names as read_names
 from skfedfs.federation.privacy._paillier import Paillier
 from skfedfs.federation.privacy._peer_keys import PeerKeys as PeerKeys
 from skfedfs.federation.privacy._secure_sum import SecureSum

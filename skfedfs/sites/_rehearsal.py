@@ -54,7 +54,7 @@ def rehearse(job: Job, unrecorded: bool = False) -> list[Upload]:
 
     uploads: list[Upload] = []
 
-    def watch(index: int, participant: Participant, packet: Packet) -> None:
+    def watch(index: int, participant: Participant) -> None:
         def note(plan: Plan, upload: Arrays) -> None:
             uploads.extend((run.stages[index].name, *array) for array in plan.shapes.items())
 

@@ -23,7 +23,6 @@ from skfedfs.federation import (
     Participant,
     PeerKeys,
     Plan,
-    read_names,
     single_threaded,
 )
 from skfedfs.io import from_document, make_own
@@ -40,7 +39,7 @@ from skfedfs.sites._table import SiteFile
 from skfedfs.tables import read_dictionary
 
 #: Raised whenever the messages of a run change.
-PROTOCOL = 2
+PROTOCOL = 3
 #: The most characters of an error that go into the ledger, since it may quote the coordinator.
 _PROBLEM_LENGTH = 500
 
@@ -278,26 +277,20 @@ class Site:
                 run.method(0)
             data = self.table.for_run(request.get("dictionary"), run.private)
             host = Host(self.identity.name, self.table.rows(data, job, run), run)
+            host.peer_keys = PeerKeys(self.identity.signing, self._pins or None, notes["digest"])
+            host.check_roster = partial(self.policy.check_roster, n_pinned=len(self._pins))
             self._current = notes["digest"], host
         host = self._current[1]
         host.state, host.guard = state, partial(self._guard, host, notes)
         return host
 
     def _guard(
-        self,
-        host: Host,
-        notes: dict[str, Any],
-        index: int,
-        participant: Participant,
-        packet: Packet,
+        self, host: Host, notes: dict[str, Any], index: int, participant: Participant
     ) -> None:
-        """Judge one stage's packet, and give its participant the site's keys and checks."""
+        """Judge one stage, and give its participant the site's checks."""
         limits = Limits(self.policy, host, len(self._pins))
-        if not participant.state:
+        if not participant.progress["round"]:
             limits.check_stage(index, participant.X)
-        if participant.federation.encryption is not None and packet.header.get("step") == "keys":
-            members = read_names(packet, "members", participant.name, list(notes["job"]["sites"]))
-            self.policy.check_roster(participant.federation, len(members), len(self._pins))
 
         def charge() -> None:
             if (cost := notes["cost"]) is not None:
@@ -309,6 +302,4 @@ class Site:
             step = host.run.stages[index].name
             self._uploads += [(step, name, shape) for name, shape in plan.shapes.items()]
 
-        context = f"{notes['digest']} {host.context(index)}"
-        participant.peer_keys = PeerKeys(self.identity.signing, self._pins or None, context)
         participant.before_upload, participant.after_upload = charge, note

@@ -88,7 +88,7 @@ def check_the_disclosure_names_every_array(estimator: Any) -> None:
         raise SkipTest("It has no disclosure.")
     sites, sent = _Sites(estimator, anew=False), set[str]()
 
-    def watch(index: int, participant: Participant, packet: Packet) -> None:
+    def watch(index: int, participant: Participant) -> None:
         participant.after_upload = lambda plan, upload: sent.update(upload)
 
     sites.hosts["0"].guard = watch

@@ -144,7 +144,9 @@ def test_an_encrypted_upload_that_failed_cannot_be_asked_for_again():
     runtime = LocalRuntime(deal(run, Data(X, Y, check_client_ids(ids, len(X)))), 1)
     with pytest.raises(ClientError, match="overflow"):
         conduct(run.fresh(), runtime)
-    again = Bundle({0: Packet({"step": "keys", "round": 2, "members": ["0", "1", "2"]})})
+    again = Bundle(
+        {0: Packet({"step": "mask", "round": 2, "counter": 2, "members": ["0", "1", "2"]})}
+    )
     honest, failed = runtime.exchange({"0": again, "1": again}, None)
     assert isinstance(honest.answer, Packet)
     assert "answers no more" in str(failed.answer)

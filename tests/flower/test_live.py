@@ -185,7 +185,7 @@ def test_a_search_under_a_secure_sum_gives_the_numbers_of_one_process(trial, fil
     }
     assert_no_message_grows(trial, wire, {size for size in in_folds if size > 150})
     sent = {name.rpartition("/")[2] for _, packet in wire["up"] for name in packet.arrays}
-    assert sent == {"keys", "signature", "parcels", "masked", "vouchers", "shares"}
+    assert sent == {"key", "signature", "masked"}
 
 
 @pytest.mark.filterwarnings("ignore:.*noise")

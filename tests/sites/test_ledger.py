@@ -177,7 +177,7 @@ def test_a_message_is_one_append_and_the_file_is_not_read_again(network, monkeyp
     for name in ("_read", "_rewrite"):
         monkeypatch.setattr(PrivacyLedger, name, lambda self: pytest.fail("the whole file"))
     net.on_the_way = lambda name, message: name != "west" or sizes.append(path.stat().st_size)
-    net.fit(using(FORWARD, encryption=SecureSum()))
+    net.fit(using(FORWARD, encryption=SecureSum(), on_client_error="skip"))  # five messages a round
     assert 0 < np.median(np.diff(sizes)) < 200
 
 

@@ -205,12 +205,15 @@ def test_noise_is_shared_only_with_pinned_peers(network):
         assert fitted.privacy_spent_.contributors == most
 
 
+@pytest.mark.filterwarnings("ignore:Client .* failed")
 def test_min_peers_counts_the_smallest_total_that_could_be_revealed(network, tmp_path):
     files = write_files(tmp_path, dict.fromkeys("abcd", 20))
     net = network({"secure_sum": True, "min_peers": 3}, files)
     with pytest.raises(ClientError, match=r"needs 3 peers .* could reveal one with 2"):
-        net.fit(forward(encryption=SecureSum()))
-    assert net.fit(forward(encryption=SecureSum(threshold=1))).history_[0]["clients"] == [*"abcd"]
+        net.fit(forward(encryption=SecureSum(), on_client_error="skip"))
+    for scheme, on_error in [(SecureSum(), "raise"), (SecureSum(threshold=1), "skip")]:
+        fitted = net.fit(forward(encryption=scheme, on_client_error=on_error))
+        assert fitted.history_[0]["clients"] == [*"abcd"]
 
 
 def test_a_peer_with_another_key_is_noticed(network, tmp_path):

@@ -11,6 +11,7 @@ from skfedfs._utils import Array
 from skfedfs.federation.engine._channel import Channel, ClientError, QuorumError
 from skfedfs.federation.engine._halves import LOSS, Arrays, Plan, Total
 from skfedfs.federation.engine._packet import Packet, check_arrays
+from skfedfs.federation.engine._totals import Order, place
 from skfedfs.federation.parts._clustering import Clustering
 from skfedfs.federation.parts._compression import Compression
 from skfedfs.federation.parts._defence import Uploads, polar
@@ -57,7 +58,6 @@ class Aggregator:
     _received: dict[str, Arrays] = field(default_factory=dict)
     _relays: dict[int, tuple[Arrays, Arrays]] = field(default_factory=dict)
     _memories: dict[int, dict] = field(default_factory=dict)  # of each defence
-    _session: dict = field(default_factory=dict)
 
     def total(self, names: list[str], number: int, request: Arrays, plan: Plan) -> Total:
         """Ask the clients in `names` and return the total of the uploads that pass."""
@@ -127,19 +127,20 @@ class Aggregator:
             numbers = sorted({self._clusters[name] for name in names})
             groups = [[name for name in names if self._clusters[name] == n] for n in numbers]
 
-        for group in groups:
-            quorum = federation._quorum(len(group))
-            if federation.privacy is None and self.members:
-                quorum = len(group)  # two totals that differ by one client reveal its upload
-            vector, members = federation.encryption._collect(
-                self.channel,
+        # Without noise, two totals that differ by one client would reveal its upload.
+        fixed = federation.privacy is None and bool(self.members)
+        orders = [
+            Order(
                 group,
+                len(group) if fixed else federation._quorum(len(group)),
                 task,
-                size=plan._size,
-                exact=self.exact,
-                quorum=quorum,
-                session=self._session,
+                plan,
+                self.channel,
             )
+            for group in groups
+        ]
+        for order, (vector, members) in zip(orders, place(orders), strict=True):
+            quorum = order.quorum
             self.contributors = min(quorum, self.contributors or quorum)
             self.heard.update(members)
             weights = [federation._weight(plan, self.standings[name].n_rows) for name in members]

@@ -47,7 +47,7 @@ def build_run(
             for index, (name, step) in enumerate(steps_of(estimator))
         ]
         run = _Chain(estimator, stages, start, seed)
-    run.target = target
+    run.target, run.names = target, sorted(clients)
     run.check()
     return run
 

@@ -1,5 +1,6 @@
 """The coordinator's line to its clients: it counts bytes and applies the policy on failures."""
 
+import copy
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -76,6 +77,12 @@ class Channel:
                 yield name, value
         for name, failure in failures:
             self._fail(name, failure)
+
+    def twin(self) -> "Channel":
+        """Return a channel with the same clients and policy, and a ledger of its own."""
+        twin = copy.copy(self)
+        twin.ledger = Ledger()
+        return twin
 
     def close_round(self) -> Ledger:
         """Return the ledger so far and start a new one."""

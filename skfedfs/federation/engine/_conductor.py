@@ -3,13 +3,15 @@
 Every loop runs in a greenlet, which pauses at an exchange. When all have paused, each client gets
 one packet for all of them, and each reply is handed to the stages as it arrives. So a stage has
 the federation's parts to itself, and the exchanges do not grow with the stages side by side.
+An encrypted total runs in a greenlet too, on behalf of all the stages that wait for it.
 """
 
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextvars import copy_context
 from dataclasses import replace
 from functools import partial
+from itertools import count
 from typing import Any
 
 from greenlet import getcurrent, greenlet
@@ -22,7 +24,10 @@ from skfedfs.federation.engine._loop import greet, run_rounds
 from skfedfs.federation.engine._packet import MalformedPacketError, Packet
 from skfedfs.federation.engine._run import Run
 from skfedfs.federation.engine._runtime import Reply, Runtime
+from skfedfs.federation.engine._totals import Order, fill, shared
 from skfedfs.federation.parts._selection import ClientRecord
+from skfedfs.federation.privacy._layout import formats_of
+from skfedfs.federation.privacy._pairwise import agree_keys
 from skfedfs.federation.simulation._threads import single_threaded
 
 
@@ -38,6 +43,8 @@ def conduct(run: Run, runtime: Runtime, *, together: bool = True) -> Any:
         channel = Channel(runtime, skip=run.skips, timeout=run.timeout)
         run.sizes, run.part_sizes = greet(channel, run.ids, run.n_parts)
         run.gone = channel.ledger.left_out
+        if any(federation._pairwise for federation in run.federations):
+            agree_keys(channel, run.names)
         attempt = 0
         while True:
             with tqdm(desc=title, unit="round", disable=not title) as bar:
@@ -45,7 +52,12 @@ def conduct(run: Run, runtime: Runtime, *, together: bool = True) -> Any:
                 try:
                     return run.finish(conductor.fit)
                 except _Lost as lost:
-                    run, attempt = _without(run, *lost.args), attempt + 1
+                    vars(run).update(vars(_without(run, *lost.args)))  # the caller holds it
+                    attempt += 1
+
+
+#: The stages for which a greenlet works, and the counter of their total or 0 for a round loop.
+_Task = tuple[tuple[int, ...], int]
 
 
 class _Lost(Exception):
@@ -74,9 +86,10 @@ class _Lane:
         sizes = {name: run.size(fold, name) for name in run.sizes}
         self.sizes = {name: size for name, size in sizes.items() if size}
         self.clients: Mapping[str, Any] = {k: v for k, v in run.ids.items() if sizes.get(k, 1)}
-        if run.encrypted and len(self.sizes) < len(sizes):
+        empty = [name for name, size in sizes.items() if fold.takes(name) and not size]
+        if run.encrypted and empty:
             raise ValueError(
-                f"Client {run.ids[min(sizes, key=sizes.__getitem__)]!r} has no rows in a fold, and "
+                f"Client {run.ids[empty[0]]!r} has no rows in a fold, and "
                 "encrypted totals must all be over the same clients. Use fewer folds."
             )
 
@@ -94,15 +107,20 @@ class _Conductor:
     ) -> None:
         self.run, self.runtime, self.attempt, self.together = run, runtime, attempt, together
         self.bar, self.latency, self.timeout = bar, greeting.seconds, run.timeout
-        #: The bytes of the greeting, which count for the first stage.
+        #: The bytes of the greeting and the keys, which count for the first stage.
         self.opening = Ledger(greeting.bytes_up, greeting.bytes_down)
         #: A stage copes with a lost client by itself, unless other stages must match it.
         self.may_lose = run.skips and not run.private and len(run.federations) > 1
         #: The results that each client has.
         self.told: dict[str, frozenset[int]] = dict.fromkeys(sorted(run.sizes), frozenset())
         self.lanes: dict[Fold, _Lane] = {}
-        self.live: dict[int, greenlet] = {}
-        self.asking: dict[int, Mapping[str, Packet]] = {}
+        self.live: dict[_Task, greenlet] = {}
+        self.asking: dict[_Task, Mapping[str, Packet]] = {}
+        #: The totals that stages wait for, those of them not yet begun, and what schemes remember.
+        self.ordered: dict[int, list[Order]] = {}
+        self.new_orders: dict[int, list[Order]] = {}
+        self.sessions: dict[int, dict] = {}
+        self.counter = count(1)
 
     def fit(self, targets: Iterable[int]) -> None:
         """Fit these stages, and all that they need."""
@@ -117,10 +135,13 @@ class _Conductor:
                 for index, needs in list(waiting.items()):
                     if (self.together or not self.live) and all(j in run.fitted for j in needs):
                         del waiting[index]
-                        self.live[index] = greenlet(partial(self._play, index, begun))
-                        self.live[index].gr_context = copy_context()  # or else it has none
-                        self._resume(index)
+                        self._start(((index,), 0), partial(self._play, index, begun))
+                self._begin_totals()
                 self._exchange()
+                for index, orders in list(self.ordered.items()):
+                    if all(order.outcome is not None for order in orders):
+                        del self.ordered[index]
+                        self._resume(((index,), 0))
         finally:
             for paused in self.live.values():
                 paused.throw()
@@ -149,51 +170,74 @@ class _Conductor:
             raise _Lost(*next(iter(outcome.failures.items())))
         run.adopt(index, replace(outcome, start=start), list(lane.clients.values()))
 
-    def _resume(self, index: int, *reply: Reply | None) -> None:
-        """Let a stage go on, with a reply or with None after the last, until it pauses again."""
+    def _begin_totals(self) -> None:
+        run, new, self.new_orders = self.run, self.new_orders, {}
+        for orders in shared(new, run.terms):
+            first, counter = next(iter(orders)), next(self.counter)
+            formats = [
+                formats_of(order.plan, run.method(index).exact, run.start.weighted)
+                for index, order in orders.items()
+            ]
+            session = self.sessions.setdefault(first, {})
+            work = partial(fill, orders, formats, run.federation(first), counter, session)
+            self._start((tuple(orders), counter), work)
+
+    def _start(self, task: _Task, work: Callable[[], None]) -> None:
+        self.live[task] = greenlet(work)
+        self.live[task].gr_context = copy_context()  # or else it has none
+        self._resume(task)
+
+    def _resume(self, task: _Task, *reply: Reply | None) -> None:
+        """Let a task go on, with a reply or with None after the last, until it pauses again."""
+        paused, first = self.live[task], task[0][0]
         try:
-            packets = self.live[index].switch(*reply)
+            wish = paused.switch(*reply)
         except (ClientError, ValueError) as error:
-            self.run.locate(index, error)
+            self.run.locate(first, error)
             raise
-        if self.live[index].dead:
-            del self.live[index]
-        elif isinstance(packets, Mapping):
-            self.asking[index] = packets
+        if paused.dead:
+            del self.live[task]
+        elif isinstance(wish, list):
+            self.ordered[first] = self.new_orders[first] = wish
+        elif isinstance(wish, dict):
+            self.asking[task] = wish
 
     def _exchange(self) -> None:
-        """Send what the paused stages ask in one packet for each client, and share the replies."""
+        """Send what the paused tasks ask in one packet for each client, and share the replies."""
         asking, self.asking = self.asking, {}
-        bundles, lost = self._bundles(asking), []
+        (bundles, tasks), lost = self._bundles(asking), []
         for reply in self.runtime.exchange(bundles, self.timeout) if bundles else ():
-            sent = bundles[reply.client]
+            name, sent = reply.client, bundles[reply.client]
             answers = self._answers(reply, sent)
             if isinstance(answers, Exception) and self.may_lose:
                 steps = ", ".join(dict.fromkeys(repr(self.run.stages[j].name) for j in sent.parts))
                 reason = f"failed: {type(answers).__name__} in step {steps}: {answers}"
-                lost.append(_Lost(reply.client, reason))
-            for index in () if lost else sent.parts:
-                answer = answers if isinstance(answers, Exception) else answers[index]
-                self._resume(index, Reply(reply.client, answer, reply.seconds))
+                lost.append(_Lost(name, reason))
+            for task in () if lost else tasks[name]:
+                answer = answers if isinstance(answers, Exception) else answers[task[0][0]]
+                self._resume(task, Reply(name, answer, reply.seconds))
         if lost:
             raise lost[0]
-        for index in asking:
-            self._resume(index, None)
+        for task in asking:
+            self._resume(task, None)
 
-    def _bundles(self, asking: Mapping[int, Mapping[str, Packet]]) -> dict[str, Bundle]:
-        """Join each client's packets, with the results that it lacks for them."""
+    def _bundles(
+        self, asking: Mapping[_Task, Mapping[str, Packet]]
+    ) -> tuple[dict[str, Bundle], dict[str, list[_Task]]]:
+        """Join each client's packets with the results that it lacks, and list whose they are."""
         run = self.run
         results: dict[int, Any] = {}
         made: dict[tuple, Bundle] = {}  # those who are told the same share a bundle
-        bundles = {}
+        bundles, tasks = {}, {}
         for name, told in self.told.items():
-            if parts := {index: each[name] for index, each in asking.items() if name in each}:
-                if (key := (told, *parts, *map(id, parts.values()))) not in made:
-                    new = {j for index in parts for j in run.needs(index)} - told
+            if own := {task: each[name] for task, each in asking.items() if name in each}:
+                if (key := (told, *map(id, own.values()))) not in made:
+                    new = {j for stages, _ in own for i in stages for j in run.needs(i)} - told
                     results |= {j: run.fitted[j]._export() for j in new - results.keys()}
+                    parts = {stages[0]: packet for (stages, _), packet in own.items()}
                     made[key] = Bundle(parts, {j: results[j] for j in sorted(new)}, self.attempt)
-                bundles[name] = made[key]
-        return bundles
+                bundles[name], tasks[name] = made[key], list(own)
+        return bundles, tasks
 
     def _answers(self, reply: Reply, sent: Bundle) -> Mapping[int, Packet] | Exception:
         if isinstance(reply.answer, Exception):

@@ -39,6 +39,8 @@ class Setting:
         Whether any client's X is sparse.
     weighted : bool
         Whether rows have weights, which `ClientHalf.update` then gets as the keyword `weights`.
+    for_scoring : bool
+        Whether the fit is one fold's, so that only its predictions are used.
     """
 
     n_features: int
@@ -50,6 +52,7 @@ class Setting:
     unrecorded: bool = False
     sparse: bool = False
     weighted: bool = False
+    for_scoring: bool = False
 
     def _of_probabilities(self) -> "Setting":
         """Return the facts of rows that a model has turned into a probability for each label."""
@@ -98,6 +101,10 @@ class Plan:
     notes : tuple of str
         The arrays that only serve a check on the data. They are summed with the rest, but
         screening, clusters and relevance do not look at them.
+    unitless : tuple of str
+        The arrays that sum terms of about the size of 1 in any unit of the columns, such as
+        products of standardised values. A secure sum sends these, and `counts`, in 16 bytes an
+        entry instead of 40, with a resolution of 5e-20.
     """
 
     shapes: dict[str, tuple[int, ...]]
@@ -107,6 +114,7 @@ class Plan:
     compressible: bool = True
     counts: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    unitless: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.shapes.get(LOSS, ()) != ():

@@ -1,27 +1,27 @@
-"""A client's side of a run: its rows as each stage sees them, and a participant for each."""
+"""A client's side of a run: it checks each message, and has a participant for each stage."""
 
-import copy
 import hashlib
 from collections.abc import Callable
-from functools import cached_property
+from dataclasses import replace
 
 import numpy as np
-from sklearn.base import clone
 
 from skfedfs._data import Data
-from skfedfs._rows import as_float64, subset
-from skfedfs._utils import Array, Matrix
+from skfedfs._rows import as_float64
 from skfedfs.federation.engine._bundle import Bundle
-from skfedfs.federation.engine._folds import Fold, deal_parts
+from skfedfs.federation.engine._client_rows import ClientRows
+from skfedfs.federation.engine._folds import Fold
 from skfedfs.federation.engine._halves import Arrays
 from skfedfs.federation.engine._packet import MalformedPacketError, Packet, digest_of
-from skfedfs.federation.engine._participant import Participant
+from skfedfs.federation.engine._participant import SECTIONS, Participant
 from skfedfs.federation.engine._run import Run
-from skfedfs.federation.engine._step import Step
-from skfedfs.federation.privacy._value_limit import within_reach
+from skfedfs.federation.engine._summand import Summand, rounds_in
+from skfedfs.federation.parts._federation import Federation
+from skfedfs.federation.privacy._pairwise import OPENING, SECTION, KeyRing
+from skfedfs.federation.privacy._peer_keys import PeerKeys
 
 
-class Host:
+class Host(ClientRows):
     """One client for a whole run. It takes nothing on trust that it can derive or check.
 
     Parameters
@@ -30,16 +30,18 @@ class Host:
         Everything that must last between messages, as for `Participant`.
     """
 
-    #: Called with each stage's number, participant and packet before that is answered.
-    guard: Callable[[int, Participant, Packet], None] | None = None
+    #: Called with each stage's number and participant before that answers.
+    guard: Callable[[int, Participant], None] | None = None
+    #: A real site's say on a secure sum that hides its upload among so many clients.
+    check_roster: Callable[[Federation, int], None] | None = None
+    #: A real site's signing key and pinned peers, which the secure sum uses if they are set.
+    peer_keys: PeerKeys | None = None
 
     def __init__(
         self, name: str, data: Data, run: Run, state: dict[str, Arrays] | None = None
     ) -> None:
-        self.name, self.data, self.run = name, data, run
-        self.X, self.Y = data.X, data.Y
+        super().__init__(name, data, run)
         self.state = {} if state is None else state
-        self._rows: dict[tuple[int | None, Fold], Matrix] = {}
 
     @property
     def state(self) -> dict[str, Arrays]:
@@ -51,33 +53,13 @@ class Host:
         self._state = state
         #: The stages under way. Each participant holds sections of this very state.
         self._participants: dict[int, Participant] = {}
-
-    @property
-    def n_rows(self) -> int:
-        """The row count that this client reports, which is public."""
-        return self.X.shape[0]
-
-    def rows(self, fold: Fold) -> Array:
-        """Return the positions of the rows of `fold`."""
-        return fold.rows(self.name, self._parts)
-
-    def size(self, fold: Fold) -> int:
-        """Count the rows of `fold`."""
-        return fold.size(self.name, self.X.shape[0], self._part_sizes)
-
-    @cached_property
-    def _parts(self) -> Array:
-        # Under privacy a row that changed its group would change the sizes, and move other rows.
-        groups = None if self.run.private else self.data.groups
-        return deal_parts(self.name, self.X.shape[0], self.run.n_parts, groups)
-
-    @cached_property
-    def _part_sizes(self) -> list[int]:
-        return np.bincount(self._parts, minlength=self.run.n_parts).tolist()
+        self._recalled = False
 
     def handle(self, packet: Packet) -> Packet:
         """Answer one packet from the coordinator."""
-        if packet.header.get("step") == "hello":
+        if (step := packet.header.get("step")) in OPENING:
+            return self._ring().open(packet)
+        if step == "hello":
             parts = {"parts": self._part_sizes} if self.run.n_parts else {}
             return Packet({"n_rows": self.n_rows} | parts)
         bundle = self._bundle(packet)
@@ -85,18 +67,10 @@ class Host:
         self.recall()
         for index in sorted(bundle.results):
             self._accept(index, bundle.results[index])
-        folds = {self.run.stages[index].fold.training for index in bundle.parts}
-        self._rows = {key: X for key, X in self._rows.items() if key[1].training in folds}
-        self._participants = {i: p for i, p in self._participants.items() if i in bundle.parts}
-        answers = {index: self._answer(index, part) for index, part in bundle.parts.items()}
-        return Bundle(answers)
-
-    def tasks(self, packet: Packet) -> list[tuple[Participant, Packet]]:
-        """Pair the participants of the stages under way with their parts of `packet`."""
-        if not self._participants:
-            return []
-        parts = self._bundle(packet).parts
-        return [(each, parts[i]) for i, each in self._participants.items() if i in parts]
+        asked, active, folds = bundle.once(Host, lambda: self._asked_in(bundle))
+        self._rows = {key: X for key, X in self._rows.items() if key[1] in folds}
+        self._participants = {i: p for i, p in self._participants.items() if i in active}
+        return Bundle({i: self._answer(asked[i], part) for i, part in bundle.parts.items()})
 
     def delay(self, packet: Packet) -> float:
         """Return the simulated seconds to add to the time that `packet` took."""
@@ -104,56 +78,35 @@ class Host:
 
     def recall(self) -> None:
         """Take the results in the state, which another process may have received."""
-        for index in range(len(self.run.stages)):
+        for index in () if self._recalled else range(len(self.run.stages)):
             if index not in self.run.fitted and f"result {index}" in self.state:
                 self.run.accept(index, self.state[f"result {index}"])
-
-    def inputs(self, index: int) -> tuple[Matrix, Matrix]:
-        """Return the features and labels that a stage works on."""
-        stage = self.run.stages[index]
-        return self.features(stage.after, stage.fold), self.labels(stage.fold)
-
-    def features(self, after: int | None, fold: Fold) -> Matrix:
-        """Return the rows of `fold`, as the stage `after` and those before it have left them."""
-        if (after, fold) not in self._rows:
-            self._rows[after, fold] = self._features(after, fold)
-        return self._rows[after, fold]
-
-    def labels(self, fold: Fold) -> Matrix:
-        """Return the labels of the rows of `fold`."""
-        rows = self.rows(fold)
-        return self.Y if len(rows) == self.Y.shape[0] else self.Y[rows]
-
-    def weights(self, fold: Fold) -> Array | None:
-        """Return the weights of the rows of `fold`, if rows have any."""
-        weights = self.data.weights
-        return None if weights is None else weights[self.rows(fold)]
-
-    def own_step(self, index: int) -> Step:
-        """Return the fitted step of a stage, with this client's own part if it trained it."""
-        step, fold = self.run.step(index), self.run.stages[index].fold
-        if step.has_own_part and self.labels(fold).shape[0]:
-            step = copy.copy(step)
-            step.complete(self.name, *self.inputs(index), self.weights(fold))
-        return step
+        self._recalled = True
 
     def context(self, index: int) -> str:
         """Digest a stage's number and the results before it, on which peers must agree."""
-        results = [digest_of(self.state[f"result {j}"]) for j in self.run.needs(index)]
-        return hashlib.sha256(repr([index, results]).encode()).hexdigest()
+        if index not in (known := self.run.contexts):
+            results = [digest_of(self.state[f"result {j}"]) for j in self.run.needs(index)]
+            known[index] = hashlib.sha256(repr([index, results]).encode()).hexdigest()
+        return known[index]
 
-    def _features(self, after: int | None, fold: Fold) -> Matrix:
-        if after is None:
-            rows = self.rows(fold)
-            return self.X if len(rows) == self.X.shape[0] else subset(self.X, rows)
-        stage = self.run.stages[after]
-        X = as_float64(self.features(stage.after, fold))
-        if not stage.local:
-            apply = self.own_step(after)._apply
-            return within_reach(apply(within_reach(X))) if self.run.private else apply(X)
-        chances = clone(stage.estimator).fit(*self.inputs(after)).predict_proba(X)
-        return (
-            chances / chances.sum(axis=1, keepdims=True) if self.run.start.multiclass else chances
+    def _asked_in(self, bundle: Bundle) -> tuple[dict[int, list[int]], set[int], set[Fold]]:
+        """Return the stages that each part asks, all those stages, and their folds' two sides."""
+        run = self.run
+        asked = {index: list(rounds_in(index, part)) for index, part in bundle.parts.items()}
+        for first, *others in asked.values():
+            for index in others:
+                if not (0 <= index < len(run.stages) and run.stages[index].sends):
+                    raise MalformedPacketError("'joined' names no stage of this run that sends")
+                if not run.stages[first].sends or run.terms(index) != run.terms(first):
+                    raise MalformedPacketError(f"stages {first} and {index} cannot share a total")
+        active = {index for each in asked.values() for index in each}
+        folds = {run.stages[index].fold.training for index in active}
+        return asked, active, folds | {replace(fold, held_out=True) for fold in folds}
+
+    def _ring(self) -> KeyRing:
+        return KeyRing(
+            self.name, self.run.names, self.state.setdefault(SECTION, {}), self.peer_keys
         )
 
     def _bundle(self, packet: Packet) -> Bundle:
@@ -189,20 +142,45 @@ class Host:
                 raise MalformedPacketError(f"the result of stage {index}: {error}") from None
         self.state[f"result {index}"] = result
         self._participants.pop(index, None)
-        for section in [key for key in self.state if key.startswith(f"{index}/")]:
-            del self.state[section]
+        for section in SECTIONS:
+            self._state.pop(f"{index}/{section}", None)
 
-    def _answer(self, index: int, packet: Packet) -> Packet:
-        if index not in self._participants:
-            self._participants[index] = self._join(index)
-        participant = self._participants[index]
-        if self.guard is not None:
-            self.guard(index, participant, packet)
+    def _answer(self, indices: list[int], packet: Packet) -> Packet:
+        """Answer for one stage or, in an encrypted total, for all that share it."""
+        participants = {}
+        for index in indices:
+            if index not in self._participants:
+                self._participants[index] = self._join(index)
+            participants[index] = self._participants[index]
+            if self.guard is not None:
+                self.guard(index, participants[index])
+        first = participants[indices[0]]
         try:
-            return participant.handle(packet)
+            if first.federation.encryption is None:
+                return first.handle(packet)
+            return self._summand(participants).respond(packet)
         finally:
-            for section, arrays in participant.state.items():
-                self._state[f"{index}/{section}"] = arrays
+            for index, participant in participants.items():
+                for section, arrays in participant.state.items():
+                    self._state[f"{index}/{section}"] = arrays
+
+    def _summand(self, participants: dict[int, Participant]) -> Summand:
+        run, first = self.run, next(iter(participants))
+
+        def on_members(count: int) -> None:
+            if self.check_roster is not None:
+                fewest = count if run.private else min(count, *map(len, run.groups))
+                self.check_roster(run.federation(first), fewest)
+
+        return Summand(
+            participants,
+            [self.context(index) for index in participants],
+            run.roster(first),
+            grouped=len(run.groups) > 1,
+            weighted=run.start.weighted,
+            ring=self._ring(),
+            on_members=on_members,
+        )
 
     def _join(self, index: int) -> Participant:
         """Return this client's participant in a stage, if it may take part in that."""
@@ -212,10 +190,11 @@ class Host:
         if not self.size(self.run.stages[index].fold):
             raise MalformedPacketError(f"this client has no rows in stage {index}")
         self._charge(index)
-        method, prefix = self.run.method(index), f"{index}/"
+        method = self.run.method(index)
         X, Y = self.inputs(index)
-        state = {k.removeprefix(prefix): v for k, v in self.state.items() if k.startswith(prefix)}
+        state = {k: self._state[key] for k in SECTIONS if (key := f"{index}/{k}") in self._state}
         participant = self._participant(
+            index,
             self.name,
             X if method.in_blocks else as_float64(X),
             Y,
@@ -238,5 +217,5 @@ class Host:
             raise MalformedPacketError(f"stage {index} would exceed the privacy budget of the run")
         self.state["run"]["begun"] = np.append(begun, index)
 
-    def _participant(self, *arguments: object) -> Participant:
+    def _participant(self, index: int, *arguments: object) -> Participant:
         return Participant(*arguments)  # type: ignore[arg-type]

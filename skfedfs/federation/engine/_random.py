@@ -22,3 +22,24 @@ def stream(seed: int, *keys: str | int) -> np.random.Generator:
     # The words into which NumPy would split the digest as one integer, which it does slowly.
     words = np.frombuffer(digest[::-1], "<u4")
     return np.random.Generator(np.random.PCG64(words if words[-1] else np.trim_zeros(words, "b")))
+
+
+def lazy_stream(seed: int, *keys: str | int) -> np.random.Generator:
+    """Return `stream`, seeded only when it is first used. Seeding can outlast an update."""
+    rng = _Unseeded(_PLACEHOLDER)
+    rng.keys = seed, *keys
+    return rng
+
+
+_PLACEHOLDER = np.random.PCG64(0)
+
+
+class _Seeded(np.random.Generator):
+    keys: tuple[Any, ...]
+
+
+class _Unseeded(_Seeded):
+    def __getattribute__(self, name: str) -> Any:
+        self.__class__ = _Seeded  # type: ignore[assignment]
+        np.random.Generator.__init__(self, stream(*self.keys).bit_generator)
+        return getattr(self, name)

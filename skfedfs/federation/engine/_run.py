@@ -3,7 +3,7 @@
 import copy
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -19,6 +19,7 @@ from skfedfs.federation.engine._stage import Stage
 from skfedfs.federation.parts._federation import Federation
 from skfedfs.federation.privacy._budget import composed, load_of
 from skfedfs.federation.privacy._differential import PrivacySpent
+from skfedfs.federation.privacy._groups import hidden_groups
 from skfedfs.federation.privacy._value_limit import REACH
 
 _PLAIN = Federation()
@@ -38,7 +39,11 @@ class Run(ABC):
     seed: int
     #: What the labels are called and how they were spelt, for the result.
     target: TargetFormat | None = None
+    #: The sorted names of all who take part.
+    names: list[str] = field(default_factory=list)
     fitted: dict[int, Any] = field(default_factory=dict)
+    #: At a client: the digest of what each stage builds on, once that is known.
+    contexts: dict[int, str] = field(default_factory=dict)
     #: At the coordinator: how each stage went, the clients' ids and row counts by name, also
     #: in each part that they have dealt for the folds, and why others are absent.
     outcomes: dict[int, Outcome] = field(default_factory=dict)
@@ -57,7 +62,7 @@ class Run(ABC):
 
     def fresh(self) -> "Run":
         """Return the same stages, with nothing fitted."""
-        return replace(self, fitted={}, outcomes={}, _methods={})
+        return replace(self, fitted={}, contexts={}, outcomes={}, _methods={})
 
     @cached_property
     def n_parts(self) -> int:
@@ -125,6 +130,21 @@ class Run(ABC):
         """Whether any stage hides single uploads."""
         return any(each.encryption is not None for each in self.federations)
 
+    @cached_property
+    def groups(self) -> list[list[str]]:
+        """The smallest sets of clients whose totals follow from those that are encrypted."""
+        sending = [index for index, stage in enumerate(self.stages) if stage.sends]
+        folds = [self.stages[i].fold for i in sending if self.federation(i).encryption is not None]
+        return hidden_groups(folds, self.names)
+
+    def roster(self, index: int) -> list[str]:
+        """List the clients that have a part in a stage."""
+        return [name for name in self.names if self.stages[index].fold.takes(name)]
+
+    def terms(self, index: int) -> Hashable:
+        """Return what stages must have in common to share an encrypted total."""
+        return self.federation(index)._terms, *self.roster(index)
+
     @property
     def skips(self) -> bool:
         """Whether the run may go on without a client that fails."""
@@ -169,7 +189,13 @@ class Run(ABC):
 
     def needs(self, index: int) -> list[int]:
         """List the stages whose results must be known before this one starts."""
-        return [j for j in self.before(index) if self.stages[j].sends]
+        return self._needs[index]
+
+    @cached_property
+    def _needs(self) -> list[list[int]]:
+        return [
+            [j for j in self.before(i) if self.stages[j].sends] for i in range(len(self.stages))
+        ]
 
     def setting(self, index: int) -> Setting:
         """Return the public facts of a stage, whose needs must be met."""
@@ -180,6 +206,7 @@ class Run(ABC):
                 setting = setting._of_probabilities()
             else:
                 setting = self.step(stage.after).output_setting(setting)
+        setting = replace(setting, for_scoring=stage.fold != Fold())
         return setting if stage.local else self.federation(index)._within(setting)
 
     def method(self, index: int) -> Method:
@@ -231,6 +258,7 @@ class Run(ABC):
                 )
         for federation in self.federations:
             federation._check()
+        self.groups  # noqa: B018  # refuses folds that would single out a client
         if len({each.privacy is None for each in self.federations}) > 1:
             raise ValueError(
                 "Only some steps add privacy noise, so the others would void the guarantee. Use "

@@ -1,6 +1,6 @@
 """The parts of a federation, and which of them go together."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -130,6 +130,18 @@ class Federation(Part):
             return MIN_CLIENTS
         return int(self.privacy.min_contributors or n_members)
 
+    @property
+    def _pairwise(self) -> bool:
+        """Whether totals are secure sums that need every client, and so only pairwise masks."""
+        return isinstance(self.encryption, SecureSum) and self.on_client_error != "skip"
+
+    @property
+    def _terms(self) -> Hashable:
+        """What the stages that share an encrypted total must have in common."""
+        scheme = self.encryption and (type(self.encryption), *vars(self.encryption).items())
+        parts = self.privacy, self.selection, self.clustering, self._defences or None
+        return scheme, self.on_client_error, self._quorum(0), *(part is None for part in parts)
+
     def secure_sum_sizes(self, n_members: int) -> tuple[int, int]:
         """Return how many clients share the noise, and the fewest in any total that is revealed.
 
@@ -137,6 +149,8 @@ class Federation(Part):
         """
         assert isinstance(self.encryption, SecureSum)
         shares = self._quorum(n_members)
+        if self._pairwise:
+            return shares, n_members
         return shares, min(max(self.encryption._threshold(n_members), shares), n_members)
 
     def _refuse_conflicts(self, method: Method, n_clients: int) -> None:

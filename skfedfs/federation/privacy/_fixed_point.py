@@ -12,7 +12,7 @@ _LIMB_BITS = 32
 _BLOCK = 4096
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, order=True)
 class FixedPoint:
     """Numbers as two's-complement integers of `bits` bits, `fraction` of them after the point.
 
@@ -29,20 +29,18 @@ class FixedPoint:
         """Return the format for sums of squares if `exact`, or else for scores and updates."""
         return cls(320, 160) if exact else cls(192, 128)
 
-    def shape(self, size: int) -> tuple[int, int]:
-        """Return the shape of an encoded vector of `size` entries."""
-        return size, self.bits // 64
-
     def magnitude_bits(self, n_terms: int) -> int:
         """Return the bits that each of `n_terms` integers may fill if their sum is to fit."""
         return self.bits - 1 - n_terms.bit_length()
 
     def encode(self, values: Array, n_terms: int) -> Array:
         """Encode one of `n_terms` vectors, unless their total could overflow."""
-        return np.concatenate([wrap(block) for block in self.limb_blocks(values, n_terms)])
+        return np.concatenate(
+            [wrap(block.astype(np.int64)) for block in self.limb_blocks(values, n_terms)]
+        )
 
     def limb_blocks(self, values: Array, n_terms: int) -> Iterator[Array]:
-        """Do as `encode`, but yield the limbs, a block at a time and not yet wrapped."""
+        """Do as `encode`, but yield the limbs as floats, a block at a time and not yet wrapped."""
         # These messages reach the coordinator, so they quote no value.
         if not np.isfinite(values).all():
             raise ValueError("The upload holds NaN or infinity.")
@@ -58,15 +56,11 @@ class FixedPoint:
             # Powers of two scale exactly, and the subtraction only clears leading bits.
             leading = np.trunc(rest / self._units[:, None])
             leading[:-1] -= leading[1:] * 2.0**_LIMB_BITS
-            yield leading.T.astype(np.int64, order="C")
+            yield leading.T
 
     def decode(self, words: Array) -> Array:
         """Return the floats that an encoded vector stands for."""
         return np.concatenate([self._decode(block) for block in in_blocks(words)])
-
-    def zeros(self, size: int) -> Array:
-        """Return the limbs of a vector of zeros, to add others to."""
-        return np.zeros((size, self.bits // _LIMB_BITS), dtype=np.int64)
 
     def from_bytes(self, data: bytes) -> Array:
         """Read little-endian integers as an encoded vector."""
@@ -83,6 +77,10 @@ class FixedPoint:
         for place, unit in enumerate(self._units * 2.0**-self.fraction):
             values += magnitude[:, place] * unit
         return sign * values
+
+
+#: The format of counts, and of other sums whose size no unit changes.
+UNITLESS = FixedPoint(128, 64)
 
 
 def in_blocks(vector: Array) -> Iterator[Array]:

@@ -1,23 +1,24 @@
-"""What both sides of the secure sum must compute alike."""
+"""What both sides of a secure sum must compute alike."""
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from skfedfs._utils import Array
 from skfedfs.federation.engine._halves import Arrays
 from skfedfs.federation.engine._packet import digest_of
-from skfedfs.federation.privacy._fixed_point import FixedPoint, wrap
 from skfedfs.federation.privacy._primitives import (
+    MASK_BLOCK,
     SEAL_BYTES,
     SEED_BYTES,
     KeyPair,
-    Keystream,
     derive,
+    keystreams,
 )
 
 STEPS = ("keys", "share", "mask", "confirm", "unmask")
@@ -35,8 +36,7 @@ def fingerprint(seed: bytes) -> bytes:
     return derive(seed, b"fingerprint")
 
 
-@dataclass(frozen=True)
-class Mask:
+class Mask(NamedTuple):
     """The key of a stream of uniform limbs, and whether they are added or subtracted."""
 
     key: bytes
@@ -46,17 +46,15 @@ class Mask:
         return Mask(self.key, not self.added)
 
 
-def apply_masks(blocks: Iterable[Array], masks: Iterable[Mask]) -> Array:
-    """Mask a vector whose limbs come in blocks, which are overwritten, and return it encoded."""
-    streams = [(Keystream(mask.key), np.add if mask.added else np.subtract) for mask in masks]
-    encoded = []
-    for block in blocks:
-        buffer = np.empty(block.size, dtype="<u4")
-        for stream, operation in streams:
-            stream.fill(buffer)
-            operation(block, buffer.reshape(block.shape), out=block)
-        encoded.append(wrap(block))
-    return np.concatenate(encoded)
+def add_masks(limbs: Array, masks: Sequence[Mask]) -> Array:
+    """Add the masks to a vector of limbs in place, and return it."""
+    keys = [mask.key for mask in masks]
+    operations = [np.add if mask.added else np.subtract for mask in masks]
+    for number, start in enumerate(range(0, len(limbs), MASK_BLOCK)):
+        block = limbs[start : start + MASK_BLOCK]
+        for operation, stream in zip(operations, keystreams(keys, number, len(block)), strict=True):
+            operation(block, stream, block)
+    return limbs
 
 
 @dataclass(frozen=True)
@@ -66,7 +64,6 @@ class Roster:
     number: int
     members: list[str]
     threshold: int
-    code: FixedPoint
     request: str = ""
 
     def answering(self, request: Arrays) -> "Roster":
@@ -96,5 +93,5 @@ class Roster:
 
     @cached_property
     def _digest(self) -> bytes:
-        facts = [self.number, self.members, self.threshold, self.code.bits, self.request]
-        return hashlib.sha256(json.dumps(["skfedfs secure sum 2", *facts]).encode()).digest()
+        facts = [self.number, self.members, self.threshold, self.request]
+        return hashlib.sha256(json.dumps(["skfedfs secure sum 3", *facts]).encode()).digest()

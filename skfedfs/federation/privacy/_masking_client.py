@@ -1,4 +1,4 @@
-"""A client's side of the secure sum."""
+"""A client's side of the secure sum that survives dropouts."""
 
 import hashlib
 import json
@@ -10,7 +10,6 @@ from skfedfs._utils import Array
 from skfedfs.federation.engine._halves import Arrays
 from skfedfs.federation.engine._packet import MalformedPacketError, Packet, check_arrays
 from skfedfs.federation.privacy._encryption import Contributor
-from skfedfs.federation.privacy._fixed_point import FixedPoint
 from skfedfs.federation.privacy._masking import (
     ABORT,
     MASK_KEY,
@@ -19,7 +18,7 @@ from skfedfs.federation.privacy._masking import (
     SELF_MASK,
     STEPS,
     Roster,
-    apply_masks,
+    add_masks,
     fingerprint,
 )
 from skfedfs.federation.privacy._messages import read_names, separate
@@ -46,11 +45,11 @@ class MaskingClient:
 
     roster: Roster
 
-    def __init__(self, participant: Contributor, threshold: Callable[[int], int]) -> None:
-        self.participant = participant
-        self.name = participant.name
+    def __init__(self, contributor: Contributor, threshold: Callable[[int], int]) -> None:
+        self.contributor = contributor
+        self.name = contributor.name
         self.threshold = threshold
-        self.state = participant.state.setdefault("secure_sum", {"round": np.array(0)})
+        self.state = contributor.state.setdefault("secure_sum", {"round": np.array(0)})
 
     def respond(self, packet: Packet) -> Packet:
         """Answer `packet`, and erase the round's secrets if that ends the round."""
@@ -78,13 +77,12 @@ class MaskingClient:
                 raise MalformedPacketError(f"round {number} does not follow the last one answered")
             self._erase()
             state["round"] = np.array(number)
-            state["members"] = _store(read_names(packet, "members", self.name))
+            state["members"] = _store(self.contributor.members(packet))
         elif number != state["round"] or state.get("next_step") != index:
             raise MalformedPacketError(f"step {STEPS[index]!r} of round {number} is out of turn")
         state["next_step"] = np.array(index + 1)
         members = _load(state["members"])
-        code = FixedPoint.choose(self.participant.exact)
-        self.roster = Roster(number, members, self.threshold(len(members)), code)
+        self.roster = Roster(number, members, self.threshold(len(members)))
 
     def _erase(self) -> None:
         for name in self.state.keys() - {"round"}:
@@ -92,7 +90,7 @@ class MaskingClient:
 
     def _keys(self, packet: Packet) -> Arrays:
         """Make this round's secrets and publish the keys that go with them."""
-        roster, peer_keys = self.roster, self.participant.peer_keys
+        roster, peer_keys = self.roster, self.contributor.peer_keys
         check_arrays(packet.arrays, {})
         self._require_enough(roster.members)
         if peer_keys is not None:
@@ -108,7 +106,7 @@ class MaskingClient:
 
     def _share(self, packet: Packet) -> Arrays:
         """Check the peers' keys, and seal for each its shares of this client's two seeds."""
-        roster, peer_keys = self.roster, self.participant.peer_keys
+        roster, peer_keys = self.roster, self.contributor.peer_keys
         clients = self._read_clients(packet, roster.members)
         shapes = {
             "keys": (len(clients), 3, KEY_BYTES),
@@ -121,14 +119,16 @@ class MaskingClient:
         if len({key.tobytes() for key in keys.reshape(-1, KEY_BYTES)}) < 3 * len(clients):
             raise MalformedPacketError("a key is listed twice")
 
+        if peer_keys is not None:
+            signatures = packet.arrays["signatures"]
+            peer_keys.verify_all(
+                self.name, roster.number, roster.members, clients, keys, signatures
+            )
+
         pair = KeyPair(self._seed(MESSAGE_KEY))
         links = np.zeros((len(roster.members), KEY_BYTES), dtype=np.uint8)
         mask_keys = np.zeros_like(links)
-        for name, fresh, signature in zip(clients, keys, packet.arrays["signatures"], strict=True):
-            if peer_keys is not None and name != self.name:
-                peer_keys.verify(
-                    name, roster.number, roster.members, fresh.tobytes(), signature.tobytes()
-                )
+        for name, fresh in zip(clients, keys, strict=True):
             link = pair.agree(fresh[MESSAGE_KEY].tobytes(), roster.purpose("messages"))
             links[roster.places[name]] = as_array(link)
             mask_keys[roster.places[name]] = fresh[MASK_KEY]
@@ -157,7 +157,7 @@ class MaskingClient:
         shares[clients.index(self.name), 0] = state["seeds"][SELF_MASK]
 
         n_members = len(roster.members)
-        vector = self.participant.contribution(task, n_members)
+        vector, layout = self.contributor.contribution(task, n_members)
         masks = [roster.self_mask(self._seed(SELF_MASK))]
         pair = KeyPair(self._seed(MASK_KEY))
         for name in clients:
@@ -165,17 +165,16 @@ class MaskingClient:
                 key = state["mask_keys"][roster.places[name]].tobytes()
                 masks.append(roster.pair_mask(self.name, pair, name, key))
         del state["seeds"]
-        state["request"] = as_array(roster.request.encode())
+        state["request"] = as_array(f"{roster.request} {self.contributor.asked()}".encode())
         state |= {"shares": shares, "clients": _store(clients)}
-        return {"masked": apply_masks(roster.code.limb_blocks(vector, n_members), masks)}
+        return {"masked": layout.words(add_masks(layout.limbs(vector, n_members), masks))}
 
     def _confirm(self, packet: Packet) -> Arrays:
         """Commit to one list of survivors, and vouch for it to each of them."""
         survivors = self._read_clients(packet, _load(self.state["clients"]))
         check_arrays(packet.arrays, {})
         self.state["survivors"] = _store(survivors)
-        if not self.participant.private:
-            self.participant.run["cohort"] = _store(sorted(survivors))
+        self.contributor.commit(survivors)
         view = self._view()
         return {"vouchers": as_rows(self._seal(name, b"", view) for name in survivors)}
 
@@ -202,18 +201,13 @@ class MaskingClient:
         return clients
 
     def _require_enough(self, clients: list[str]) -> None:
-        quorum = self.participant.quorum(len(self.roster.members))
+        quorum = self.contributor.quorum(len(self.roster.members))
         needed = max(self.roster.threshold, quorum)
         if len(clients) < needed:
             raise MalformedPacketError(
                 f"a total over {len(clients)} clients would reveal too much: it needs {needed}"
             )
-        cohort = self.participant.run.get("cohort")
-        if cohort is not None and sorted(clients) != _load(cohort):
-            raise MalformedPacketError(
-                "these are not the clients of the first total, and without privacy noise the "
-                "difference of two totals would reveal an upload"
-            )
+        self.contributor.allow(clients)
 
     def _seed(self, which: int) -> bytes:
         """Return the secret behind that row of this client's fresh keys."""

@@ -1,4 +1,4 @@
-"""The coordinator's side of the secure sum."""
+"""The coordinator's side of the secure sum that survives dropouts."""
 
 from collections.abc import Callable, Iterator
 
@@ -7,8 +7,9 @@ import numpy as np
 from skfedfs._utils import Array
 from skfedfs.federation.engine._channel import Channel, ClientError, QuorumError
 from skfedfs.federation.engine._halves import Arrays
-from skfedfs.federation.engine._packet import MalformedPacketError, Packet, check_arrays
-from skfedfs.federation.privacy._fixed_point import in_blocks, limbs
+from skfedfs.federation.engine._packet import MalformedPacketError, Packet
+from skfedfs.federation.privacy._fixed_point import limbs
+from skfedfs.federation.privacy._layout import Layout
 from skfedfs.federation.privacy._masking import (
     ABORT,
     MASK_KEY,
@@ -16,10 +17,10 @@ from skfedfs.federation.privacy._masking import (
     PARCEL_BYTES,
     SELF_MASK,
     Roster,
-    apply_masks,
+    add_masks,
     fingerprint,
 )
-from skfedfs.federation.privacy._messages import enclose, note_dropouts, require_quorum
+from skfedfs.federation.privacy._messages import enclose, expect, note_dropouts, require_quorum
 from skfedfs.federation.privacy._peer_keys import SIGNATURE_BYTES
 from skfedfs.federation.privacy._primitives import (
     KEY_BYTES,
@@ -34,26 +35,27 @@ from skfedfs.federation.privacy._primitives import (
 class MaskingCoordinator:
     """Leads the members of one total through the five steps."""
 
-    def __init__(self, channel: Channel, roster: Roster, quorum: int) -> None:
+    def __init__(self, channel: Channel, roster: Roster, task: Packet, quorum: int) -> None:
         self.channel = channel
         self.roster = roster
+        self.task = task
         self.needed = max(roster.threshold, quorum)
         #: Those who have answered every step so far.
         self.present: list[str] = []
 
-    def collect(self, task: Packet, size: int) -> tuple[Array, list[str]]:
+    def collect(self, layout: Layout) -> tuple[Array, list[str]]:
         """Return the total and the clients that are in it."""
-        roster = self.roster.answering(task.arrays)
+        roster = self.roster.answering(self.task.arrays)
         require_quorum(roster.members, self.needed, roster.members, roster.number)
         self.present = roster.members
         try:
             keys = self._keys()
             parcels = self._share(keys)
-            total = self._mask(parcels, task, size)
+            total = self._mask(parcels, layout)
             survivors = self.present
             vouchers = self._confirm()
         except QuorumError:
-            list(self._ask(ABORT, lambda name: {}, _expect({}), needed=0))
+            list(self._ask(ABORT, lambda name: {}, expect({}), needed=0))
             raise
         seeds = self._unmask(vouchers, list(parcels))
 
@@ -70,16 +72,16 @@ class MaskingCoordinator:
                 key = keys[peer]["keys"][MASK_KEY].tobytes()
                 masks.append(roster.pair_mask(name, pair, peer, key))
         note_dropouts(self.channel, roster.members, survivors)
-        return roster.code.decode(apply_masks(in_blocks(total), masks)), survivors
+        return layout.decode(add_masks(total, masks)), survivors
 
     def _keys(self) -> dict[str, Arrays]:
-        expect = _expect({"keys": (3, KEY_BYTES), "signature": (SIGNATURE_BYTES,)})
+        checked = expect({"keys": (3, KEY_BYTES), "signature": (SIGNATURE_BYTES,)})
         probe = KeyPair(new_seed())
         seen: set[bytes] = set()
 
         def read(name: str, packet: Packet) -> Arrays:
             """Leave out a client with bad keys here, or else all its peers would refuse."""
-            keys = [key.tobytes() for key in expect(name, packet)["keys"]]
+            keys = [key.tobytes() for key in checked(name, packet)["keys"]]
             if len(set(keys) - seen) < len(keys):
                 raise MalformedPacketError("its keys are not fresh")
             try:
@@ -97,19 +99,18 @@ class MaskingCoordinator:
             "keys": np.array([answer["keys"] for answer in keys.values()]),
             "signatures": np.array([answer["signature"] for answer in keys.values()]),
         }
-        read = _expect({"parcels": (len(keys), PARCEL_BYTES)})
+        read = expect({"parcels": (len(keys), PARCEL_BYTES)})
         return {
             name: dict(zip(keys, answer["parcels"], strict=True))
             for name, answer in self._ask("share", lambda name: arrays, read, self.needed)
         }
 
-    def _mask(self, parcels: dict[str, dict[str, Array]], task: Packet, size: int) -> Array:
-        code, request = self.roster.code, enclose(task)
-        total = code.zeros(size)
+    def _mask(self, parcels: dict[str, dict[str, Array]], layout: Layout) -> Array:
+        total, request = layout.zeros(), enclose(self.task)
         for _, answer in self._ask(
             "mask",
             lambda name: {"parcels": _addressed_to(name, parcels), **request},
-            _expect({"masked": code.shape(size)}, np.uint64),
+            expect({"masked": (layout.n_words,)}, np.uint64),
             self.needed,
         ):
             total += limbs(answer["masked"])
@@ -117,7 +118,7 @@ class MaskingCoordinator:
 
     def _confirm(self) -> dict[str, dict[str, Array]]:
         survivors = self.present
-        read = _expect({"vouchers": (len(survivors), SEAL_BYTES)})
+        read = expect({"vouchers": (len(survivors), SEAL_BYTES)})
         return {
             name: dict(zip(survivors, answer["vouchers"], strict=True))
             for name, answer in self._ask("confirm", lambda name: {}, read, self.roster.threshold)
@@ -132,7 +133,7 @@ class MaskingCoordinator:
         answers = self._ask(
             "unmask",
             lambda name: {"vouchers": _addressed_to(name, vouchers)},
-            _expect({"shares": (len(owners), SEED_BYTES)}),
+            expect({"shares": (len(owners), SEED_BYTES)}),
             roster.threshold,
         )
         given = {name: answer["shares"] for name, answer in answers}
@@ -154,23 +155,13 @@ class MaskingCoordinator:
     ) -> Iterator[tuple[str, Arrays]]:
         """Yield the answers of those present; raise QuorumError at the end if too few came."""
         roster = self.roster
-        header = {"step": step, "round": roster.number, field: self.present}
+        header = {"step": step, **self.task.header, field: self.present}
         packets = {name: Packet(header, arrays(name)) for name in self.present}
         self.present = []
         for name, answer in self.channel.ask(packets, read):
             self.present.append(name)
             yield name, answer
         require_quorum(self.present, needed, roster.members, roster.number)
-
-
-def _expect(
-    shapes: dict[str, tuple[int, ...]], dtype: type = np.uint8
-) -> Callable[[str, Packet], Arrays]:
-    def read(name: str, packet: Packet) -> Arrays:
-        check_arrays(packet.arrays, shapes, dtype)
-        return packet.arrays
-
-    return read
 
 
 def _addressed_to(name: str, post: dict[str, dict[str, Array]]) -> Array:

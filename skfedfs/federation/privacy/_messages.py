@@ -1,10 +1,12 @@
-"""The parts of a packet that both encryption schemes write and check in the same way."""
+"""The parts of a packet that the encryption schemes write and check in the same way."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+
+import numpy as np
 
 from skfedfs.federation.engine._channel import Channel, QuorumError
 from skfedfs.federation.engine._halves import Arrays
-from skfedfs.federation.engine._packet import MalformedPacketError, Packet
+from skfedfs.federation.engine._packet import MalformedPacketError, Packet, check_arrays
 
 _REQUEST = "request."
 
@@ -30,13 +32,29 @@ def enclose(task: Packet) -> Arrays:
 
 def separate(packet: Packet) -> tuple[Arrays, Packet]:
     """Return a packet's own arrays, and the task that was enclosed with them."""
-    own, request = {}, {}
-    for name, array in packet.arrays.items():
-        if name.startswith(_REQUEST):
-            request[name.removeprefix(_REQUEST)] = array
-        else:
-            own[name] = array
-    return own, Packet({"round": packet.header.get("round")}, request)
+
+    def read() -> tuple[Arrays, Packet]:
+        own, request = {}, {}
+        for name, array in packet.arrays.items():
+            if name.startswith(_REQUEST):
+                request[name.removeprefix(_REQUEST)] = array
+            else:
+                own[name] = array
+        return own, Packet(packet.header, request)
+
+    return packet.once(separate, read)
+
+
+def expect(
+    shapes: dict[str, tuple[int, ...]], dtype: type = np.uint8
+) -> Callable[[str, Packet], Arrays]:
+    """Return a reader of answers that takes just these arrays."""
+
+    def read(name: str, packet: Packet) -> Arrays:
+        check_arrays(packet.arrays, shapes, dtype)
+        return packet.arrays
+
+    return read
 
 
 def require_quorum(left: Sequence[str], needed: int, members: list[str], number: int) -> None:

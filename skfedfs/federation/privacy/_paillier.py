@@ -12,10 +12,10 @@ from skfedfs.federation.engine._channel import Channel, ClientError
 from skfedfs.federation.engine._packet import MalformedPacketError, Packet, check_arrays
 from skfedfs.federation.privacy._encryption import MIN_CLIENTS, Contributor, Encryption
 from skfedfs.federation.privacy._fixed_point import FixedPoint, limbs, wrap
+from skfedfs.federation.privacy._layout import Layout
 from skfedfs.federation.privacy._messages import (
     enclose,
     note_dropouts,
-    read_names,
     require_quorum,
     separate,
 )
@@ -66,8 +66,7 @@ class Paillier(Encryption):
         members: list[str],
         task: Packet,
         *,
-        size: int,
-        exact: bool,
+        layout: Layout,
         quorum: int,
         session: dict,
     ) -> tuple[Array, list[str]]:
@@ -77,8 +76,8 @@ class Paillier(Encryption):
             session["key_holder"] = KeyHolder(int(self.key_bits))
         holder: KeyHolder = session["key_holder"]
         key = holder.public_key
-        packing = Packing(FixedPoint.choose(exact), int(self.key_bits), len(members))
-        shape = (packing.count(size), self.key_bits // 4)
+        packing = Packing(layout.widest, int(self.key_bits), len(members))
+        shape = (packing.count(layout.size), self.key_bits // 4)
         phe, gmpy2 = _library("phe"), _library("gmpy2")
 
         def read(name: str, packet: Packet) -> list[Any]:
@@ -89,7 +88,7 @@ class Paillier(Encryption):
             return [phe.EncryptedNumber(key, each) for each in numbers]
 
         packet = Packet(
-            {"step": _STEP, "round": number, "members": list(members)},
+            {"step": _STEP, **task.header, "members": list(members)},
             {"modulus": as_array(key.n.to_bytes(self.key_bits // 8)), **enclose(task)},
         )
         total: list[Any] = []
@@ -101,17 +100,13 @@ class Paillier(Encryption):
         note_dropouts(channel, members, counted)
         # Every term was randomised by its client, so the product needs no more of that.
         summed = [each.ciphertext(be_secure=False) for each in total]
-        return packing.unpack(holder.decrypt(summed, number, members), size, len(counted)), counted
+        opened = holder.decrypt(summed, number, members)
+        return packing.unpack(opened, layout.size, len(counted)), counted
 
-    def _respond(self, packet: Packet, participant: Contributor) -> Packet:
+    def _respond(self, packet: Packet, contributor: Contributor) -> Packet:
         if (step := packet.header.get("step")) != _STEP:
             raise MalformedPacketError(f"unknown step {step!r}")
-        n_members = len(read_names(packet, "members", participant.name))
-        needed = max(MIN_CLIENTS, participant.quorum(n_members))
-        if n_members < needed:
-            raise MalformedPacketError(
-                f"a total over {n_members} clients would reveal too much: it needs {needed}"
-            )
+        n_members = len(contributor.members(packet))
         bits = int(self.key_bits)
         arrays, task = separate(packet)
         check_arrays(arrays, {"modulus": (bits // 8,)}, np.uint8)
@@ -120,8 +115,8 @@ class Paillier(Encryption):
             raise MalformedPacketError(f"'modulus' is not a public key of {bits} bits")
 
         key = _library("phe").PaillierPublicKey(modulus)
-        packing = Packing(FixedPoint.choose(participant.exact), bits, n_members)
-        plaintexts = packing.pack(participant.contribution(task, n_members))
+        vector, layout = contributor.contribution(task, n_members)
+        plaintexts = Packing(layout.widest, bits, n_members).pack(vector)
         rows = (key.raw_encrypt(plaintext).to_bytes(bits // 4) for plaintext in plaintexts)
         return Packet({}, {"ciphertexts": as_rows(rows)})
 

@@ -2,15 +2,17 @@
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from types import ModuleType
 
-from skfedfs._utils import import_extra
+from skfedfs._utils import Array, import_extra
 from skfedfs.federation.engine._packet import MalformedPacketError
 
-SIGNATURE_BYTES = 64
 _KEY_BYTES = 32
+#: A signature travels behind its signer's public key and the digest of the keys that it pins.
+SIGNATURE_BYTES = 2 * _KEY_BYTES + 64
+_NO_PINS = bytes(32)
 
 
 class PeerKeys:
@@ -26,9 +28,18 @@ class PeerKeys:
         it substitute keys, and so read the shares of their secrets that it holds.
     run_id : str
         The same at all sites of one run, and different for each run.
+    on_peers : callable, optional
+        Gets the long-term public key of each site in a key agreement by name, this site's too,
+        once their signatures hold and before any upload. It may raise to refuse them.
     """
 
-    def __init__(self, private_key: bytes, pins: Mapping[str, bytes] | None, run_id: str) -> None:
+    def __init__(
+        self,
+        private_key: bytes,
+        pins: Mapping[str, bytes] | None,
+        run_id: str,
+        on_peers: Callable[[dict[str, bytes]], None] | None = None,
+    ) -> None:
         _check_key(private_key, "The site's signing key")
         for name, key in (pins or {}).items():
             _check_key(key, f"The pinned key of {name!r}")
@@ -37,6 +48,11 @@ class PeerKeys:
         self._private_key = private_key
         self.pins = None if pins is None else dict(pins)
         self.run_id = run_id
+        self._on_peers = on_peers
+
+    def within(self, context: str) -> "PeerKeys":
+        """Return the same keys for one part of the run, whose signatures hold nowhere else."""
+        return PeerKeys(self._private_key, self.pins, f"{self.run_id} {context}", self._on_peers)
 
     @cached_property
     def public_key(self) -> bytes:
@@ -52,52 +68,72 @@ class PeerKeys:
     def sign(self, name: str, number: int, members: Sequence[str], fresh: bytes) -> bytes:
         """Sign the keys that this site, called `name`, made for round `number` with `members`."""
         key = _ed25519().Ed25519PrivateKey.from_private_bytes(self._private_key)
-        return key.sign(self._statement(name, number, members, fresh, self._pinned(members)))
+        pinned = self._pinned(members)
+        signature = key.sign(self._statement(name, number, members, fresh, pinned))
+        return self.public_key + pinned + signature
 
     def verify(
         self, name: str, number: int, members: Sequence[str], fresh: bytes, signature: bytes
-    ) -> None:
-        """Refuse fresh keys that the peer `name` did not sign for this run, round and roster.
+    ) -> bytes:
+        """Return the long-term key with which `name` signed for this run, round and roster.
 
-        Its signature must also say that it has pinned the same key for every member.
+        If this site has pins, it must be the pinned one, and the peer must pin the same keys.
         """
-        if self.pins is None:
-            return
         self.require_pinned([name])
-        key = _ed25519().Ed25519PublicKey.from_public_bytes(self.pins[name])
-        invalid = import_extra("cryptography.exceptions", "crypto", "Signing").InvalidSignature
-
-        def signed(pinned: str | None) -> bool:
-            try:
-                key.verify(signature, self._statement(name, number, members, fresh, pinned))
-            except invalid:
-                return False
-            return True
-
-        if signed(self._pinned(members)):
-            return
-        if signed(None):
+        signer, pinned, signed = signature[:32], signature[32:64], signature[64:]
+        key = _ed25519().Ed25519PublicKey.from_public_bytes(
+            signer if self.pins is None else self.pins[name]
+        )
+        try:
+            key.verify(signed, self._statement(name, number, members, fresh, pinned))
+        except import_extra("cryptography.exceptions", "crypto", "Signing").InvalidSignature:
+            which = "key" if self.pins is None else "pinned key"
+            raise MalformedPacketError(
+                f"the fresh keys of {name!r} are not signed by its {which} for this run, round and "
+                "roster"
+            ) from None
+        if self.pins is not None and pinned == _NO_PINS:
             raise MalformedPacketError(
                 f"{name!r} pins no peers, so the coordinator could read the secrets shared with "
                 "it; every site must list the others' .pub files under peers in its policy"
             )
-        raise MalformedPacketError(
-            f"the fresh keys of {name!r} are not signed by its pinned key for this run, round and "
-            "roster, or it has pinned another key for a member"
-        )
+        if self.pins is not None and pinned != self._pinned(members):
+            raise MalformedPacketError(f"{name!r} has pinned another key for a member")
+        return key.public_bytes_raw()
 
-    def _pinned(self, members: Sequence[str]) -> str | None:
+    def verify_all(
+        self,
+        own: str,
+        number: int,
+        members: Sequence[str],
+        clients: Sequence[str],
+        keys: Iterable[Array],
+        signatures: Iterable[Array],
+    ) -> None:
+        """Check the fresh keys of those `members` that have sent any, and show who signed them."""
+        signers = {
+            name: self.public_key
+            if name == own
+            else self.verify(name, number, members, fresh.tobytes(), signature.tobytes())
+            for name, fresh, signature in zip(clients, keys, signatures, strict=True)
+        }
+        if len(set(signers.values())) < len(signers):
+            raise MalformedPacketError("two sites sign with the same key")
+        if self._on_peers is not None:
+            self._on_peers(signers)
+
+    def _pinned(self, members: Sequence[str]) -> bytes:
         """Digest the members' long-term keys. The one member without a pin is this site."""
         if self.pins is None:
-            return None
+            return _NO_PINS
         keys = b"".join(self.pins.get(member, self.public_key) for member in members)
-        return hashlib.sha256(keys).hexdigest()
+        return hashlib.sha256(keys).digest()
 
     def _statement(
-        self, name: str, number: int, members: Sequence[str], fresh: bytes, pinned: str | None
+        self, name: str, number: int, members: Sequence[str], fresh: bytes, pinned: bytes
     ) -> bytes:
-        facts = [self.run_id, number, list(members), name, fresh.hex(), pinned]
-        return json.dumps(["skfedfs fresh keys 2", *facts]).encode()
+        facts = [self.run_id, number, list(members), name, fresh.hex(), pinned.hex()]
+        return json.dumps(["skfedfs fresh keys 3", *facts]).encode()
 
 
 def _check_key(key: bytes, what: str) -> None:

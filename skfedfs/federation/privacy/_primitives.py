@@ -2,8 +2,8 @@
 
 import os
 import secrets
-from collections.abc import Iterable, Sequence
-from functools import cache, lru_cache
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from types import ModuleType
 
 import numpy as np
@@ -18,6 +18,10 @@ KEY_BYTES = 32
 _NONCE_BYTES = 12
 #: What `seal` adds to a message: a nonce and a tag.
 SEAL_BYTES = _NONCE_BYTES + 16
+_TAG_BYTES = SEAL_BYTES - _NONCE_BYTES
+#: The limbs in one block of a mask.
+MASK_BLOCK = 2**14
+_ZEROS = memoryview(bytes(4 * MASK_BLOCK))
 
 
 def require_libraries() -> None:
@@ -35,6 +39,12 @@ def derive(secret: bytes, purpose: bytes) -> bytes:
     """Derive a key from `secret` that is independent of those for any other purpose."""
     sha256 = _primitive("hashes").SHA256()
     return _primitive("kdf.hkdf").HKDF(sha256, KEY_BYTES, None, purpose).derive(secret)
+
+
+def expand(key: bytes, purpose: bytes) -> bytes:
+    """Do as `derive`, in half the time, for a `key` that is uniformly random already."""
+    sha256 = _primitive("hashes").SHA256()
+    return _primitive("kdf.hkdf").HKDFExpand(sha256, KEY_BYTES, purpose).derive(key)
 
 
 class KeyPair:
@@ -55,17 +65,19 @@ class KeyPair:
         return derive(self._key.exchange(peer), purpose)
 
 
-class Keystream:
-    """The expansion of a key, which must serve nothing else, by AES-256 in counter mode."""
+def keystreams(keys: Iterable[bytes], block: int, n_limbs: int) -> Iterator[Array]:
+    """Yield a block of uniform limbs for each key, in one array that is overwritten each time.
 
-    def __init__(self, key: bytes) -> None:
-        ciphers = _primitive("ciphers")
-        cipher = ciphers.Cipher(ciphers.algorithms.AES(key), ciphers.modes.CTR(bytes(16)))
-        self._encryptor = cipher.encryptor()
-
-    def fill(self, buffer: Array) -> None:
-        """Overwrite a contiguous array with the next bytes of the stream."""
-        self._encryptor.update_into(_zeros(buffer.nbytes), buffer.data.cast("B"))
+    It is AES-256-GCM's encryption of zeros without the tag, with the block's number as the nonce.
+    That is counter mode, which the library sets up and runs faster this way. A key must serve
+    nothing else.
+    """
+    cipher, nonce = _primitive("ciphers.aead").AESGCM, block.to_bytes(_NONCE_BYTES)
+    zeros, buffer = _ZEROS[: 4 * n_limbs], bytearray(4 * n_limbs + _TAG_BYTES)
+    stream = np.frombuffer(buffer, "<u4", n_limbs)
+    for key in keys:
+        cipher(key).encrypt_into(nonce, zeros, None, buffer)
+        yield stream
 
 
 def seal(key: bytes, message: bytes, label: bytes) -> bytes:
@@ -105,11 +117,6 @@ def as_rows(rows: Iterable[bytes]) -> Array:
     """Return byte strings of one length as the rows of an array."""
     rows = list(rows)
     return as_array(b"".join(rows)).reshape(len(rows), -1)
-
-
-@lru_cache(maxsize=4)
-def _zeros(n_bytes: int) -> bytes:
-    return bytes(n_bytes)
 
 
 @cache

@@ -2,13 +2,12 @@
 
 from numbers import Real
 
-from skfedfs._memory import require_memory
 from skfedfs._utils import Array
 from skfedfs._validation import Interval
 from skfedfs.federation.engine._channel import Channel
 from skfedfs.federation.engine._packet import Packet
 from skfedfs.federation.privacy._encryption import MIN_CLIENTS, Contributor, Encryption
-from skfedfs.federation.privacy._fixed_point import FixedPoint
+from skfedfs.federation.privacy._layout import Layout
 from skfedfs.federation.privacy._masking import Roster
 from skfedfs.federation.privacy._masking_client import MaskingClient
 from skfedfs.federation.privacy._masking_coordinator import MaskingCoordinator
@@ -18,22 +17,23 @@ from skfedfs.federation.privacy._primitives import require_libraries
 class SecureSum(Encryption):
     """Mask each upload, so that the server learns the total alone.
 
-    This is the double masking of Bonawitz et al. (2017). A client adds to its upload one mask
-    for each peer, which that peer subtracts, and one mask of its own. The peers hold shares of
-    both kinds of secret, and give up only one kind for each client. So the total survives a
-    dropout, and an upload that arrives late stays hidden. Keys and masks are new in every round
-    and come from the operating system, never from `random_state`.
+    A client adds to its upload one mask for each peer, which that peer subtracts. Keys are agreed
+    once for a fit, in the steps ``"keys"`` and ``"agree"``. A round is then the one step
+    ``"mask"``, and needs every client.
 
-    A round has the steps ``"keys"``, ``"share"``, ``"mask"``, ``"confirm"`` and ``"unmask"``,
-    which :class:`~skfedfs.federation.faults.Failing` takes as its `step`. A client is in the
-    total once it has answered ``"mask"``. Needs the ``crypto`` extra.
+    With ``on_client_error="skip"`` it is the double masking of Bonawitz et al. (2017), which
+    survives dropouts and costs far more. Each round then has the steps ``"keys"``, ``"share"``,
+    ``"mask"``, ``"confirm"`` and ``"unmask"``, and a client is in the total once it has answered
+    ``"mask"``. :class:`~skfedfs.federation.faults.Failing` takes any of these as its `step`.
+
+    Keys come from the operating system, never from `random_state`. Needs the ``crypto`` extra.
 
     Parameters
     ----------
     threshold : float, default=0.5
-        More than this share of a total's clients, and at least three, must stay to the end of
-        the round. At 1, all must. A higher value resists more clients who collude with the
-        server, and survives fewer dropouts.
+        If clients may be skipped, more than this share of them, and at least three, must stay to
+        the end of a round. A higher value resists more clients who collude with the server, and
+        survives fewer dropouts.
 
     See Also
     --------
@@ -72,21 +72,12 @@ class SecureSum(Encryption):
         members: list[str],
         task: Packet,
         *,
-        size: int,
-        exact: bool,
+        layout: Layout,
         quorum: int,
         session: dict,
     ) -> tuple[Array, list[str]]:
-        threshold = self._threshold(len(members))
-        roster = Roster(task.header["round"], list(members), threshold, FixedPoint.choose(exact))
-        # The total, in limbs, and its unmasked copies; and the uploads that are made or on the way.
-        copies = 5 + min(len(members), 4)
-        require_memory(
-            copies * size * roster.code.bits / 8,
-            f"A secure sum takes {roster.code.bits // 8} bytes for each of an upload's {size:,} "
-            "entries. Use fewer columns or labels.",
-        )
-        return MaskingCoordinator(channel, roster, quorum).collect(task, size)
+        roster = Roster(task.header["round"], list(members), self._threshold(len(members)))
+        return MaskingCoordinator(channel, roster, task, quorum).collect(layout)
 
-    def _respond(self, packet: Packet, participant: Contributor) -> Packet:
-        return MaskingClient(participant, self._threshold).respond(packet)
+    def _respond(self, packet: Packet, contributor: Contributor) -> Packet:
+        return MaskingClient(contributor, self._threshold).respond(packet)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from joblib import effective_n_jobs
@@ -20,6 +21,7 @@ from skfedfs.federation.engine._packet import Packet
 from skfedfs.federation.engine._participant import Participant
 from skfedfs.federation.engine._random import stream
 from skfedfs.federation.engine._run import Run
+from skfedfs.federation.engine._summand import rounds_in
 from skfedfs.federation.faults import Fault
 from skfedfs.federation.simulation._processes import runtime_for, uses_processes
 
@@ -49,7 +51,6 @@ def simulate(estimator: Any, data: Data, *, seed: int, n_jobs: int | None = None
 
     n_folds = len({stage.fold.training for stage in run.stages if not stage.fold.held_out})
     uploads = len(clients) * X.shape[1] * (min(X.shape[1], 400) + Y.shape[1])
-    uploads *= 5 if run.encrypted else 1  # a masked entry has five words
     together = 8 * n_folds * (3 * n_stored(X) + uploads) < _SIDE_BY_SIDE
     with runtime_for(hosts, n_workers) as runtime:
         result = conduct(run, runtime, together=together)
@@ -117,36 +118,39 @@ class _FaultyHost(Host):
     def __init__(self, fault: Fault, name: str, data: Data, run: Run) -> None:
         X, Y = fault.alter_rows(data.X, data.Y, stream(run.seed, "fault", name))
         super().__init__(name, replace(data, X=X, Y=Y), run)
-        self._fault, self._true_rows, self._stage = fault, data, 0
+        self._fault, self._true_rows = fault, data
 
     def handle(self, packet: Packet) -> Packet:
-        if packet.header["step"] == "hello":
-            self._fault.before_step("hello", 0)
-            claimed = self._fault.alter_row_count(self.n_rows)
-            parts = [size * claimed // self.n_rows for size in self._part_sizes]
-            parts[0] += claimed - sum(parts)
-            return Packet({"n_rows": claimed} | ({"parts": parts} if self.run.n_parts else {}))
-        return super().handle(packet)
+        for step, number in self._steps(packet):
+            self._fault.before_step(step, number)
+        self._participants.clear()  # a fault decides anew which rows to use
+        answer = super().handle(packet)
+        if packet.header["step"] != "hello":
+            return answer
+        claim = {"n_rows": self._fault.alter_row_count(self.n_rows)}
+        if parts := answer.header.get("parts"):
+            parts = [self._fault.alter_row_count(size) for size in parts]
+            claim = {"n_rows": sum(parts), "parts": parts}
+        return Packet(claim)
 
     def delay(self, packet: Packet) -> float:
-        parts = [packet]
-        if "parts" in packet.header:
-            parts = list(self._bundle(packet).parts.values())
-        return max(self._fault.delay(part.header["round"]) for part in parts)
+        return max(self._fault.delay(number) for _, number in self._steps(packet))
 
-    def _answer(self, index: int, packet: Packet) -> Packet:
-        self._stage = index
-        try:
-            return super()._answer(index, packet)
-        finally:
-            self._participants.clear()  # a fault decides anew which rows to use
+    def _steps(self, packet: Packet) -> list[tuple[str, int]]:
+        """List the step and the round of every stage that `packet` asks."""
+        parts = self._bundle(packet).parts if "parts" in packet.header else {0: packet}
+        return [
+            (part.header["step"], number)
+            for index, part in parts.items()
+            for number in rounds_in(index, part).values()
+        ]
 
-    def _true_inputs(self) -> tuple[Matrix, Matrix]:
-        X, Y = Host(self.name, self._true_rows, self.run).inputs(self._stage)
+    def _true_inputs(self, index: int) -> tuple[Matrix, Matrix]:
+        X, Y = Host(self.name, self._true_rows, self.run).inputs(index)
         return as_float64(X), Y
 
-    def _participant(self, *arguments: Any) -> Participant:
-        return _FaultyParticipant(self._fault, self._true_inputs, *arguments)
+    def _participant(self, index: int, *arguments: Any) -> Participant:
+        return _FaultyParticipant(self._fault, partial(self._true_inputs, index), *arguments)
 
 
 class _FaultyParticipant(Participant):
@@ -159,10 +163,6 @@ class _FaultyParticipant(Participant):
     @property
     def n_rows(self) -> int:
         return self._fault.alter_row_count(self.X.shape[0])
-
-    def handle(self, packet: Packet) -> Packet:
-        self._fault.before_step(packet.header["step"], packet.header["round"])
-        return super().handle(packet)
 
     def _update(self, request: Arrays, number: int) -> Arrays:
         if not self._fault.strikes(number, self.method.plan(request).nature):

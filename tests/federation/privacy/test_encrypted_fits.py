@@ -19,7 +19,7 @@ from skfedfs.federation import (
     Screening,
     SecureSum,
 )
-from skfedfs.federation.engine._participant import Participant
+from skfedfs.federation.engine._summand import Summand
 from skfedfs.federation.faults import Failing, Scaling, Slow
 
 pytestmark = pytest.mark.filterwarnings(
@@ -156,7 +156,7 @@ def test_screening_leaves_out_the_cluster_of_an_attacker(scheme):
 
 
 def test_a_client_screened_for_a_malformed_answer_stays_out(scheme, monkeypatch):
-    handle = Participant.handle
+    handle = Summand.respond
 
     def spoil(self, packet):
         answer = handle(self, packet)
@@ -164,7 +164,7 @@ def test_a_client_screened_for_a_malformed_answer_stays_out(scheme, monkeypatch)
             answer.arrays.clear()
         return answer
 
-    monkeypatch.setattr(Participant, "handle", spoil)
+    monkeypatch.setattr(Summand, "respond", spoil)
     data, others = toy_data(12, 6), [client for client in range(12) if client != 5]
     selector = fit(data, scheme, 2, clustering=three_clusters(4), screening=Screening())
     assert [record["clients"] for record in selector.history_] == [others] * 2

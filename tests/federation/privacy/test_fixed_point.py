@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from skfedfs.federation.privacy._fixed_point import FixedPoint, limbs, wrap
+from skfedfs.federation.privacy._fixed_point import UNITLESS, FixedPoint, limbs, wrap
 
-pytestmark = pytest.mark.parametrize("code", [FixedPoint.choose(False), FixedPoint.choose(True)])
+pytestmark = pytest.mark.parametrize("code", [UNITLESS, *map(FixedPoint.choose, [False, True])])
 
 
 def integers(words):
@@ -42,7 +42,7 @@ def test_a_total_is_the_true_sum_up_to_rounding(code, n_terms):
     terms = spread(code, n_terms, (n_terms, 100), n_terms)
     largest = np.nextafter(2.0 ** (code.magnitude_bits(n_terms) - code.fraction), 0)
     terms[:, :2] = largest, -largest
-    total = code.zeros(100)
+    total = np.zeros((100, code.bits // 32), dtype=np.int64)
     for term in terms:
         total += limbs(code.encode(term, n_terms))
     true = [float(sum(map(Fraction, column))) for column in terms.T]
@@ -51,7 +51,7 @@ def test_a_total_is_the_true_sum_up_to_rounding(code, n_terms):
 
 def test_ordinary_values_and_zeros_come_back_unchanged(code):
     rng = np.random.default_rng(0)
-    low, high = (-30, 45) if code == FixedPoint.choose(True) else (-20, 16)
+    low, high = {128: (-3, 16), 192: (-20, 16), 320: (-30, 45)}[code.bits]
     values = rng.choice([-1, 0, 1], 1000) * 10 ** rng.uniform(low, high, 1000)
     decoded = code.decode(code.encode(values, 20))
     assert_array_equal(decoded, values)

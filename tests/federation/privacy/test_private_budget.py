@@ -152,9 +152,9 @@ def test_searches_without_a_bound_are_refused():
 def test_every_row_of_a_search_bears_the_budget(releases, monkeypatch, delta, cv):
     folds, answer = [], Host._answer
 
-    def spy(self, index, packet):
-        folds.extend([self.run.stages[index].fold] * (self.name == "a"))
-        return answer(self, index, packet)
+    def spy(self, indices, packet):
+        folds.extend([self.run.stages[indices[0]].fold] * (self.name == "a"))
+        return answer(self, indices, packet)
 
     monkeypatch.setattr(Host, "_answer", spy)
     selector = FederatedForwardSelector(site_effects="remove")

@@ -1,51 +1,45 @@
-"""The secure sum among honest parties, some of whom drop out."""
+"""The secure sum that survives dropouts, among honest parties, some of whom drop out."""
 
 from itertools import combinations, product
 
 import numpy as np
 import pytest
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
-from encryption_helpers import Wire
+from encryption_helpers import Wire, looks_uniform, wide
 from numpy.testing import assert_allclose
-from scipy.stats import chisquare
 from toy_method import MeanSelector, toy_data
 
 from skfedfs.federation import ClientError, Federation, SecureSum
 from skfedfs.federation.engine._channel import QuorumError
 from skfedfs.federation.faults import Failing
-from skfedfs.federation.privacy._fixed_point import FixedPoint, in_blocks, limbs, wrap
+from skfedfs.federation.privacy._fixed_point import limbs
 from skfedfs.federation.privacy._masking import (
     MASK_KEY,
     SELF_MASK,
     STEPS,
     Mask,
     Roster,
-    apply_masks,
+    add_masks,
     fingerprint,
 )
-from skfedfs.federation.privacy._primitives import KeyPair, combine, new_seed, split
+from skfedfs.federation.privacy._primitives import MASK_BLOCK, KeyPair, combine, new_seed, split
 
 pytestmark = pytest.mark.filterwarnings("ignore:Client .* failed")
 
-CODE = FixedPoint.choose(exact=True)
-
-
-def looks_uniform(words):
-    """Test each 32-bit place by itself: a plain number's top ones are all 0 or all 1."""
-    places = limbs(words).T
-    counts = [np.bincount(place.copy().view(np.uint8), minlength=256) for place in places]
-    return chisquare(counts, axis=1).pvalue.min() > 1e-9
+LAYOUT = wide(1000)
 
 
 def without(words, masks):
-    return apply_masks(in_blocks(limbs(words).astype(np.int64)), [-mask for mask in masks])
+    return LAYOUT.words(add_masks(limbs(words).astype(np.int64), [-mask for mask in masks]))
 
 
-def test_a_mask_is_one_unbroken_keystream_across_blocks():
-    key, size = bytes(range(32)), 10_000
-    stream = Cipher(algorithms.AES(key), modes.CTR(bytes(16))).encryptor().update(bytes(40 * size))
-    assert len(list(in_blocks(CODE.zeros(size)))) > 2
-    assert apply_masks(in_blocks(CODE.zeros(size)), [Mask(key)]).tobytes() == stream
+def test_a_mask_is_aes_in_counter_mode_with_a_nonce_for_each_block():
+    key, size = bytes(range(32)), 2 * MASK_BLOCK + 10
+    starts = [block.to_bytes(12) + (2).to_bytes(4) for block in range(3)]
+    ciphers = [Cipher(algorithms.AES(key), modes.CTR(start)).encryptor() for start in starts]
+    stream = b"".join(cipher.update(bytes(4 * MASK_BLOCK)) for cipher in ciphers)
+    masked = add_masks(np.zeros(size, dtype=np.int64), [Mask(key)])
+    assert masked.astype("<u4").tobytes() == stream[: 4 * size]
 
 
 def test_a_long_vector_is_unmasked_around_a_dropout():
@@ -95,10 +89,10 @@ def test_uploads_look_uniform_and_are_fresh():
         wire.answers[name, "mask", number].arrays["masked"]
         for (wire, number), name in product([(first, 1), (first, 2), (second, 1)], "012")
     ]
-    assert not looks_uniform(CODE.encode(first.sum("0"), 3))
+    assert not looks_uniform(LAYOUT.words(LAYOUT.limbs(first.sum("0"), 3)))
     assert all(looks_uniform(upload) for upload in uploads)
     for a, b in combinations(uploads, 2):
-        assert looks_uniform(wrap(limbs(a).astype(np.int64) - limbs(b)))
+        assert looks_uniform(LAYOUT.words(limbs(a).astype(np.int64) - limbs(b)))
 
 
 @pytest.mark.parametrize("steps", list(product(STEPS, repeat=2)), ids="-".join)
@@ -117,13 +111,13 @@ def test_below_the_threshold_the_round_stops_and_secrets_are_erased(step):
         wire.collect()
     assert wire.steps() - {"abort"} == set(STEPS[: STEPS.index(step) + 1])
     for name in "345":
-        assert wire.states[name]["secure_sum"].keys() <= {"round", "cohort"}
+        assert wire.states[name]["0/secure_sum"].keys() == {"round"}
 
 
 def test_no_secret_outlives_a_round():
     wire = Wire(SecureSum())
     wire.collect()
-    assert all(state["secure_sum"].keys() == {"round"} for state in wire.states.values())
+    assert all(state["0/secure_sum"].keys() == {"round"} for state in wire.states.values())
 
 
 def test_a_late_upload_stays_hidden():
@@ -132,11 +126,11 @@ def test_a_late_upload_stays_hidden():
 
     def peek(name, step, packet):
         if (name, step) == ("2", "share"):
-            own.append(wire.states["2"]["secure_sum"]["seeds"][SELF_MASK].tobytes())
+            own.append(wire.states["2"]["0/secure_sum"]["seeds"][SELF_MASK].tobytes())
 
     wire.down = peek
     _, survivors = wire.collect()
-    roster = Roster(1, wire.names, 3, CODE).answering({})
+    roster = Roster(1, wire.names, 3).answering({})
     keys = {name: wire.answers[name, "keys", 1].arrays["keys"] for name in wire.names}
     shares = {name: wire.answers[name, "unmask", 1].arrays["shares"] for name in survivors}
 
@@ -154,11 +148,11 @@ def test_a_late_upload_stays_hidden():
     ]
     rest = without(wire.answers["2", "mask", 1].arrays["masked"], pair_masks)
     assert looks_uniform(rest)
-    assert_allclose(CODE.decode(without(rest, [roster.self_mask(own[0])])), wire.sum("2"))
+    assert_allclose(LAYOUT.decode(limbs(without(rest, [roster.self_mask(own[0])]))), wire.sum("2"))
 
     # Nor can it ask again for the self mask.
     for peer in survivors:
-        assert "shares" not in wire.states[peer]["secure_sum"]
+        assert "shares" not in wire.states[peer]["0/secure_sum"]
         with pytest.raises(ValueError, match="out of turn"):
             wire.handle(peer, wire.sent[peer, "unmask", 1])
 
@@ -170,12 +164,12 @@ def test_a_survivor_stays_hidden_under_its_pairwise_masks():
     # A survivor that gives its own seed tells no more than its peers do.
     assert combine(list(enumerate(shares, 1))) == seed
     assert fingerprint(seed) == wire.answers["0", "keys", 1].arrays["keys"][SELF_MASK].tobytes()
-    roster = Roster(1, wire.names, 3, CODE).answering({})
+    roster = Roster(1, wire.names, 3).answering({})
     upload = wire.answers["0", "mask", 1].arrays["masked"]
     assert looks_uniform(without(upload, [roster.self_mask(seed)]))
 
 
-@pytest.mark.parametrize("step", STEPS)
+@pytest.mark.parametrize("step", ["keys", "agree", "mask"])
 def test_a_failure_at_any_step_names_the_client(step):
     federation = Federation(encryption=SecureSum(), faults={2: Failing(step=step)})
     with pytest.raises(ClientError, match="Client 2 failed with ConnectionError"):

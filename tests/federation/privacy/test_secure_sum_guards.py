@@ -77,7 +77,7 @@ def test_a_client_refuses_a_bad_packet_and_leaves_the_round(step, change, messag
     assert list(wire.errors) == [("0", step)]
     assert isinstance(wire.errors["0", step], MalformedPacketError)
     assert message in str(wire.errors["0", step])
-    assert wire.states["0"]["secure_sum"].keys() <= {"round", "cohort"}
+    assert wire.states["0"]["0/secure_sum"].keys() == {"round"}
     assert_allclose(total, wire.sum(counted), rtol=1e-14)
 
 
@@ -105,7 +105,7 @@ def test_peers_shown_different_survivors_give_up_nothing():
 
 def test_peers_given_different_requests_give_up_nothing():
     wire = Wire(SecureSum())
-    wire.down = only_for("0", "mask", lambda p: p.arrays.update({"request.w": np.zeros(2)}))
+    wire.down = only_for("0", "mask", lambda p: p.arrays.update({"request.0/w": np.zeros(2)}))
     with pytest.raises(QuorumError, match="0 of 5"):
         wire.collect()
     assert all("told something else" in str(wire.errors[name, "unmask"]) for name in wire.names)
@@ -113,7 +113,7 @@ def test_peers_given_different_requests_give_up_nothing():
 
 def test_masks_do_not_cancel_for_another_request_even_if_that_client_never_confirms():
     wire = Wire(SecureSum(), late=[("0", "confirm")])
-    wire.down = only_for("0", "mask", lambda p: p.arrays.update({"request.w": np.zeros(2)}))
+    wire.down = only_for("0", "mask", lambda p: p.arrays.update({"request.0/w": np.zeros(2)}))
     assert (np.abs(wire.collect()[0]) > 1e30).all()
 
 
@@ -200,8 +200,6 @@ def pins(private):
 @pytest.mark.parametrize("pinning", ["01234", ""])
 def test_all_sites_may_pin_or_none(private, pins, pinning):
     keys = {n: PeerKeys(key, pins if n in pinning else None, "run") for n, key in private.items()}
-    if not pinning:
-        del keys["3"]  # which then does not even sign
     wire = Wire(SecureSum(), keys=keys)
     assert_allclose(wire.collect()[0], wire.sum("01234"), rtol=1e-14)
     assert not wire.errors
