@@ -18,6 +18,7 @@ _MAX_DEPTH = 16
 _IF_ABSENT: dict[str, dict[str, Any]] = {
     "FederatedAGFDOSelector": {"scale": None},
     "FederatedHBCPSOSelector": {"scale": None},
+    "FederatedLogisticRegression": {"site_effects": "keep"},
 }
 
 

@@ -36,7 +36,8 @@ def dense(matrix: Matrix) -> Array:
 
 def stored_share(matrix: Matrix) -> float | None:
     """Return the share of a sparse matrix's entries that is stored, or None if it is dense."""
-    return matrix.nnz / (matrix.shape[0] * matrix.shape[1]) if sparse.issparse(matrix) else None
+    size = max(matrix.shape[0] * matrix.shape[1], 1)
+    return matrix.nnz / size if sparse.issparse(matrix) else None
 
 
 def sparse_if_mostly_zero(matrix: Matrix) -> Matrix:

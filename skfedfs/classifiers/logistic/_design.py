@@ -1,79 +1,140 @@
-"""The cross-entropy of linear models on a block of rows, with its gradient and curvature.
+"""A block of rows as standardised terms, and the sums of a logistic model over it.
 
 Weights have the shape (problems, outputs, terms): either many problems of one logistic output, or
-one problem with a softmax over several.
+one problem with a softmax over several. The last term is the constant. Whatever has a value for
+each row, such as the logits, has the shape (problems, outputs, rows).
 """
+
+from typing import Self
 
 import numpy as np
 from scipy import sparse
-from scipy.special import expit, log_softmax
 
+from skfedfs._rows import blocks
 from skfedfs._utils import Array, Matrix, dense
 
-
-def hinges(X: Matrix, knots: Array, usable: Array) -> Array:
-    """Return max(x − q, 0) for each usable knot q, in the order of ``knots[usable]``."""
-    return np.maximum(dense(X[:, usable.nonzero()[1]]) - knots[usable], 0)
+#: A column is centred before any product if its mean lies this many deviations from zero.
+_FAR = 30.0
+#: Sparse rows give their Hessians faster than dense ones if less than this share is stored.
+_SPARSE_HESSIANS = 0.05
+#: Up to this many entries, all problems' Hessians are one product.
+_AT_ONCE = 2**16
 
 
 class Design:
-    """A block of rows as standardised terms: the columns, any hinges, and a constant.
+    """Terms that are written out, centred and scaled."""
 
-    Sparse rows stay sparse. Only their full columns are centred; the rest get an `offset`.
-    """
+    def __init__(self, terms: Array) -> None:
+        self.terms = terms
 
-    def __init__(self, X: Matrix, centre: Array, scale: Array, bends: Array) -> None:
-        """`scale` covers the columns and their `bends`."""
-        n_rows, width = X.shape
-        self.offset = np.zeros(len(scale) + 1)
-        if sparse.issparse(X):
-            shift = np.where(np.abs(centre) > scale[:width], centre, 0.0)
-            ones = sparse.csr_array(np.ones((n_rows, 1)))
-            parts = [X - ones @ sparse.csr_array(shift[None]), sparse.csr_array(bends), ones]
-            self.terms = sparse.hstack(parts, format="csr")
-            self.terms.data /= np.r_[scale, 1.0][self.terms.indices]
-            self.offset[:width] = (centre - shift) / scale[:width]
-        else:
-            self.terms = np.hstack([X - centre, bends, np.ones((n_rows, 1))])
-            self.terms[:, :-1] /= scale
+    @classmethod
+    def of(cls, raw: Matrix, centre: Array, unit: Array) -> Self:
+        """Return the design of ``(raw - centre) * unit``."""
+        terms = np.ones((raw.shape[0], len(centre) + 1))
+        np.subtract(dense(raw), centre, out=terms[:, :-1])
+        terms *= np.append(unit, 1.0)
+        return cls(terms)
 
     def times(self, weights: Array) -> Array:
-        """Return the logits, as (rows, problems, outputs)."""
-        flat = weights.reshape(-1, weights.shape[-1]).T
-        return (self.terms @ flat - self.offset @ flat).reshape(-1, *weights.shape[:-1])
+        """Return the logits."""
+        flat = weights.reshape(-1, weights.shape[2])
+        return (flat @ self.terms.T).reshape(*weights.shape[:2], -1)
 
-    def sums(self, values: Array, power: int = 1) -> Array:
-        """Sum `values` times each term, or its square, over the rows."""
-        flat = values.reshape(len(values), -1)
-        total = (self.terms.T @ flat).T
-        if power == 2:
-            squares = self.terms.power(2) if sparse.issparse(self.terms) else self.terms**2
-            total = (squares.T @ flat).T - 2 * self.offset * total
-        total += np.outer(flat.sum(axis=0), (-self.offset) ** power)
-        return total.reshape(*values.shape[1:], -1)
+    def sums(self, values: Array) -> Array:
+        """Sum `values` times each term over the rows."""
+        return (values.reshape(-1, values.shape[2]) @ self.terms).reshape(*values.shape[:2], -1)
 
-    def hessians(self, chances: Array, recorded: Array) -> Array:
-        """Return the lower triangle of each problem's Hessian."""
-        Z = dense(self.terms) - self.offset
-        n_outputs, width = chances.shape[2], Z.shape[1]
-        lower = np.tri(n_outputs * width, dtype=bool)
-        if n_outputs == 1:
-            roots = np.sqrt(chances * (1 - chances) * recorded)[:, :, 0]
-            weighted = (Z * root[:, None] for root in roots.T)
-            return np.array([(each.T @ each)[lower] for each in weighted])
-        mixed = (chances[:, 0, :, None] * Z[:, None, :]).reshape(len(Z), -1)
-        hessian = -(mixed.T @ mixed)
-        for start in range(0, len(hessian), width):
-            own = slice(start, start + width)
-            hessian[own, own] += mixed[:, own].T @ Z
-        return hessian[lower][None]
+    def square_sums(self, values: Array, sums: Array) -> Array:
+        """Sum `values` times each term's square, given what `sums` returns for them."""
+        return (values.reshape(-1, values.shape[2]) @ self.terms**2).reshape(sums.shape)
+
+    def hessians(self, chances: Array, counts: Array | float) -> Array:
+        """Return each problem's Hessian."""
+        Z = self.terms
+        if chances.shape[1] > 1:
+            roots = np.sqrt(counts) * np.ones_like(chances[:, :1])
+            rooted = Z.T * roots[0]
+            mixed = (chances[0, :, None] * rooted).reshape(-1, len(Z))
+            hessian = -(mixed @ mixed.T)
+            for start in range(0, len(hessian), Z.shape[1]):
+                own = slice(start, start + Z.shape[1])
+                hessian[own, own] += mixed[own] @ rooted.T
+            return hessian[None]
+        doubts = chances * (1 - chances) * counts
+        if len(doubts) * Z.size <= _AT_ONCE:
+            return (Z.T * doubts) @ Z
+        hessians, weighted = np.empty((len(doubts), Z.shape[1], Z.shape[1])), np.empty_like(Z)
+        for hessian, root in zip(hessians, np.sqrt(doubts), strict=True):
+            np.multiply(Z, root.T, out=weighted)
+            np.matmul(weighted.T, weighted, out=hessian)
+        return hessians
 
 
-def cross_entropy(logits: Array, truth: Array, recorded: Array) -> tuple[Array, Array]:
-    """Return each problem's summed loss, and the probabilities."""
-    if logits.shape[2] > 1:
-        logs = log_softmax(logits, axis=2)
-        return -(truth * logs).sum(axis=(0, 2)), np.exp(logs)
-    against = logits * (1 - 2 * truth)
-    losses = np.maximum(against, 0) + np.log1p(np.exp(-np.abs(against)))
-    return (losses * recorded).sum(axis=(0, 2)), expit(logits)
+class LazyDesign:
+    """The same sums with the centring and scaling done last, so that rows are not copied.
+
+    Sparse rows stay sparse.
+    """
+
+    def __init__(self, raw: Matrix, centre: Array, unit: Array) -> None:
+        if (far := np.abs(centre * unit) > _FAR).any():
+            shift = centre * far
+            if sparse.issparse(raw):
+                ones = sparse.csr_array(np.ones((raw.shape[0], 1)))
+                raw = raw - ones @ sparse.csr_array(shift[None])
+            else:
+                raw = raw - shift
+            centre = centre - shift
+        self.raw, self.centre, self.unit = raw, centre, unit
+
+    def times(self, weights: Array) -> Array:
+        """Return the logits."""
+        flat = weights.reshape(-1, weights.shape[2])
+        slopes = flat[:, :-1] * self.unit
+        logits = np.add(
+            (self.raw @ slopes.T).T, (flat[:, -1] - slopes @ self.centre)[:, None], order="C"
+        )
+        return logits.reshape(*weights.shape[:2], -1)
+
+    def sums(self, values: Array) -> Array:
+        """Sum `values` times each term over the rows."""
+        flat = values.reshape(-1, values.shape[2])
+        totals = flat.sum(axis=1, keepdims=True)
+        sums = (flat @ self.raw - totals * self.centre) * self.unit
+        return np.hstack([sums, totals]).reshape(*values.shape[:2], -1)
+
+    def square_sums(self, values: Array, sums: Array) -> Array:
+        """Sum `values` times each term's square, given what `sums` returns for them."""
+        raw = self.raw.power(2) if sparse.issparse(self.raw) else self.raw**2
+        squares, offset = sums.copy(), self.centre * self.unit
+        about_zero = (values.reshape(-1, values.shape[2]) @ raw).reshape(*values.shape[:2], -1)
+        squares[..., :-1] = about_zero * self.unit**2
+        squares[..., :-1] -= offset * (2 * sums[..., :-1] + offset * sums[..., -1:])
+        return squares
+
+    def hessians(self, chances: Array, counts: Array | float) -> Array:
+        """Return each problem's Hessian."""
+        raw, (n_problems, n_outputs, n_rows) = self.raw, chances.shape
+        thin = sparse.issparse(raw) and raw.nnz < _SPARSE_HESSIANS * n_rows * raw.shape[1]
+        if thin and n_outputs == 1:
+            return self._sparse_hessians(chances * (1 - chances) * counts)
+        counts, start = np.broadcast_to(counts, (n_problems, 1, n_rows)), 0
+        hessians = np.zeros((n_problems, *[n_outputs * (raw.shape[1] + 1)] * 2))
+        for (block,) in blocks(raw, width=n_outputs * raw.shape[1]):
+            rows = slice(start, start := start + block.shape[0])
+            design = Design.of(block, self.centre, self.unit)
+            hessians += design.hessians(chances[..., rows], counts[..., rows])
+        return hessians
+
+    def _sparse_hessians(self, doubts: Array) -> Array:
+        scaled = self.raw.copy()
+        scaled.data *= self.unit[scaled.indices]
+        flipped, offset = scaled.T.tocsr(), self.centre * self.unit
+        entries, edges = flipped.data, self.sums(doubts)[:, 0]
+        hessians = np.empty((*edges.shape, edges.shape[1]))
+        hessians[:, -1] = hessians[:, :, -1] = edges
+        for hessian, doubt, edge in zip(hessians, doubts[:, 0], edges, strict=True):
+            flipped.data = entries * doubt[flipped.indices]
+            cross = np.outer(offset, edge[:-1] + offset * edge[-1] / 2)
+            hessian[:-1, :-1] = (flipped @ scaled).toarray() - cross - cross.T
+        return hessians

@@ -1,295 +1,256 @@
-"""Logistic regression on exact sums: Newton's method, or L-BFGS where Hessians are too large.
+"""Logistic regression on exact sums: what a client answers, and what comes before the descent.
 
-After an opening round of moments, a request holds weights and a direction for each open problem.
-Clients answer with the loss and gradient at several lengths of step, and the curvature at the
-first. So a step that is too long is shortened without a further round.
+After the knots of any curves and a round of moments, a request holds weights for each open problem.
+A client answers with its loss, gradient and curvature there. If the request holds precisions, the
+client first gives itself the best intercept under them, and answers as a function of the weights
+alone. So that intercept never leaves it.
 """
 
-import warnings
-from dataclasses import dataclass, field
-from functools import partial
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property, partial
 
 import numpy as np
-from scipy.special import logit
-from sklearn.exceptions import ConvergenceWarning
+from scipy import sparse
 
-from skfedfs._rows import blocks
-from skfedfs._utils import Array, Matrix, dense
-from skfedfs.classifiers.logistic._descent import LBFGS, Newton
-from skfedfs.classifiers.logistic._design import Design, cross_entropy, hinges
-from skfedfs.federation import (
-    Arrays,
-    ClientHalf,
-    Method,
-    Plan,
-    ServerHalf,
-    Setting,
-    Total,
-    check_arrays,
+from skfedfs._utils import Array, Matrix
+from skfedfs.classifiers.logistic._basis import Bends
+from skfedfs.classifiers.logistic._descent import DIAGONAL, HESSIAN, NOTHING
+from skfedfs.classifiers.logistic._design import Design, LazyDesign
+from skfedfs.classifiers.logistic._likelihood import (
+    chances_of,
+    intercept_sums,
+    losses_of,
+    outcomes,
+    site_intercepts,
+    solved,
 )
-from skfedfs.summaries import AfterSummary, Knots, Moments, column_sums
+from skfedfs.classifiers.logistic._problem import Options, Problem
+from skfedfs.classifiers.logistic._server import EDGES, Server
+from skfedfs.federation import Arrays, ClientHalf, Method, Plan, ServerHalf, Setting, check_arrays
+from skfedfs.summaries import (
+    AfterSummary,
+    CurveKnots,
+    Curves,
+    Moments,
+    added,
+    column_sums,
+    mean_of,
+    weighted_blocks,
+)
 
-#: Newton's method is used while all Hessians together have at most this many distinct entries.
-NEWTON_ENTRIES = 2**20
-_NEWTON_STEPS = 1.0, 2.0, 1 / 2, 1 / 4, 1 / 16, 1 / 64
-_LBFGS_STEPS = 1.0, 1 / 8
-#: A problem is solved once a step would gain less than this. Newton's last step squares it.
-_NEWTON_GAIN, _LBFGS_GAIN = 1e-7, 1e-12
-#: How far below the others the logit of a class lies that no row has.
-_ABSENT = 30.0
+#: Clients keep their terms between rounds if all together have at most this many entries. Linear
+#: terms cost little but calls to build, so only small clients keep those.
+_KEPT, _KEPT_LINEAR = 2**22, 2**16
+
+_Block = tuple[Design | LazyDesign, Array, Array | float]
 
 
-def logistic_method(setting: Setting, C: float, curves: bool, max_iter: int) -> Method:
+def logistic_method(setting: Setting, options: Options) -> Method:
     """Build the whole fit: the knots if there are curves, the moments, and the descent."""
 
-    def with_knots(knots: Array) -> Method:
-        opening = _Opening(setting.n_features + setting.n_labels)
-        return AfterSummary(opening, partial(_Descent, setting, C, max_iter, knots))
+    def with_terms(knots: Array | None) -> Method:
+        bends = None if knots is None else Bends(knots)
+        width = setting.n_features if bends is None else len(bends.slots) + bends.pairs.shape[1]
+        opening = _Opening(width + 2 * setting.n_labels, bends=bends)
+        return AfterSummary(opening, partial(_Rounds, setting, options, bends))
 
-    if curves:
-        return AfterSummary(Knots(setting.n_features), with_knots)
-    return with_knots(np.zeros((2, 0, setting.n_features)))
+    if options.curves and setting.n_features:
+        return AfterSummary(CurveKnots(setting.n_features), with_terms)
+    return with_terms(np.zeros((Curves.ROWS, 0)) if options.curves else None)
 
 
+@dataclass
 class _Opening(Moments):
-    """The moments of the columns, and then of the labels."""
+    """The moments of the terms, of the labels, and of the labels less their rate at each site."""
 
-    def _sums(self, X: Matrix, Y: Matrix, shift: Array | None) -> Arrays:
-        shifts = [None, None] if shift is None else np.split(shift, [X.shape[1]])
-        features, labels = column_sums(X, shifts[0]), column_sums(Y, shifts[1])
-        return {name: np.r_[features[name], labels[name]] for name in features}
+    bends: Bends | None = None
+
+    def _sums(
+        self, X: Matrix, Y: Matrix, shift: Array | None, weights: Array | None = None
+    ) -> Arrays:
+        n_labels = Y.shape[1]
+        shift = np.zeros(self.n_features) if shift is None else shift
+        of_terms, of_labels, _ = np.split(shift, [-2 * n_labels, -n_labels])
+        if self.bends is None:
+            terms = column_sums(X, of_terms, weights=weights)
+        else:
+            made = 0 if sparse.issparse(X) else 2 * len(of_terms)
+            terms = added(
+                column_sums(self.bends.with_pairs(x), of_terms, weights=w)
+                for x, w in weighted_blocks(X, weights=weights, width=made)
+            )
+        labels = column_sums(Y, of_labels, weights=weights)
+        spread = labels["xx"] - labels["x"] * mean_of(labels["x"], labels["n"])
+        within = {"n": labels["n"], "x": np.zeros(n_labels), "xx": spread}
+        return {name: np.concatenate([terms[name], labels[name], within[name]]) for name in terms}
 
 
-class _Descent(Method, ClientHalf):
+class _Rounds(Method, ClientHalf):
     exact = in_blocks = True
     memory_advice = "Select fewer columns first, or lower n_jobs."
 
     def __init__(
-        self, setting: Setting, C: float, max_iter: int, knots: Array, moments: Array
+        self, setting: Setting, options: Options, bends: Bends | None, moments: Array
     ) -> None:
-        width, self.n_labels = setting.n_features, setting.n_labels
-        self.C, self.max_iter = C, max_iter
-        self.knots, self.usable = knots[0], knots[1] != 0
-        self.centre, self.deviation = moments[1, :width], np.sqrt(np.abs(moments[2, :width]))
-        self.n_recorded, self.rates = moments[0, width:], moments[1, width:]
-        # What the penalty holds back anyway needs no magnifying, and a constant gets a scale.
-        scale = np.sqrt(self.deviation**2 + 1 / (C * np.maximum(moments[0, :width], 1)))
-        self.scale = np.r_[scale, scale[self.usable.nonzero()[1]]]
-        self.n_terms = len(self.scale) + 1
+        self._facts = setting, options, bends, moments
 
-        positives = np.rint(self.rates * self.n_recorded)
-        self.labels = np.flatnonzero((positives > 0) & (positives < self.n_recorded))
-        self.multiclass, self.n_outputs = setting.multiclass, 1
-        if self.multiclass and len(self.labels) > 2:
-            self.n_outputs = len(self.labels)
-        self.size = self.n_outputs * self.n_terms
-        n_problems = 1 if self.multiclass else self.n_labels
-        self.newton = n_problems * self.size * (self.size + 1) // 2 <= NEWTON_ENTRIES
-        self.steps = _NEWTON_STEPS if self.newton else _LBFGS_STEPS
+    @cached_property
+    def problem(self) -> Problem:
+        return Problem(*self._facts)
+
+    @cached_property
+    def _stamp(self) -> Array:
+        """Tells kept terms from those of an earlier start, which had other moments."""
+        return np.array(float(zlib.crc32(self._facts[3].tobytes())))
+
+    @cached_property
+    def _lower(self) -> Array:
+        return np.flatnonzero(np.tri(self.problem.size, dtype=bool))
 
     def client(self) -> ClientHalf:
         return self
 
     def server(self, sizes: list[int], rng: np.random.Generator) -> ServerHalf:
-        return _Server(self)
+        return Server(self.problem, len(sizes))
 
     def plan(self, request: Arrays) -> Plan:
-        labels = request.get("labels", np.zeros(0))
-        count = labels.size // self.n_outputs
-        check_arrays({"labels": labels}, {"labels": (count, self.n_outputs)}, np.int64)
-        if not (0 < len(np.unique(labels)) == labels.size and np.isin(labels, self.labels).all()):
+        problem, rest = self.problem, dict(request)
+        labels, outputs, size = rest.pop("labels", np.zeros(0)), problem.n_outputs, problem.size
+        count = labels.size // outputs
+        check_arrays({"labels": labels}, {"labels": (count, outputs)}, np.int64)
+        if not 0 < len(set(labels.flat).intersection(problem.varying.tolist())) == labels.size:
             raise ValueError("The request's 'labels' are not distinct labels that vary.")
-        shape = count, self.n_outputs, self.n_terms
-        names = ["weights", "direction"] if "direction" in request else ["weights"]
-        check_arrays(
-            {k: v for k, v in request.items() if k != "labels"}, dict.fromkeys(names, shape)
-        )
-        n_steps = len(self.steps) if "direction" in request else 1
-        shapes: dict[str, tuple[int, ...]] = {
-            "losses": (n_steps, count),
-            "gradients": (n_steps, count, self.size),
-            "curvature": (count, self.size * (self.size + 1) // 2 if self.newton else self.size),
-        }
-        return Plan(shapes, averaged=False, nature="statistic")
+        expected: dict[str, tuple[int, ...]] = {"weights": (count, outputs, size // outputs)}
+        if "curvature" not in rest and problem.options.tunes_thresholds:
+            check_arrays(rest, expected)
+            tally = {"risks": (2, count, len(EDGES) + 1)}
+            return Plan(dict(tally), averaged=False, nature="statistic", counts=("risks",))
+        expected["curvature"] = ()
+        shapes: dict[str, tuple[int, ...]] = {"losses": (count,), "gradients": (count, size)}
+        if "precisions" in rest and problem.options.site_effects != "keep":
+            expected["precisions"] = (count,)
+            if "shifts" in rest:
+                expected["shifts"] = count, outputs
+                shapes |= {"sites": (3, count), "pooled": (count, outputs, outputs + 1)}
+        check_arrays(rest, expected)
+        if "precisions" in rest and rest["precisions"].min() <= 0:
+            raise ValueError("The request's 'precisions' are not above 0.")
+        if (asked := float(rest["curvature"])) == DIAGONAL:
+            shapes["curvature"] = count, size
+        elif asked == HESSIAN and problem.has_hessians:
+            shapes["curvature"] = count, size * (size + 1) // 2
+        elif asked != NOTHING:
+            raise ValueError("The request's 'curvature' is none that this model sends.")
+        unitless = tuple(name for name in shapes if name != "losses")
+        return Plan(shapes, averaged=False, nature="statistic", unitless=unitless)
 
     def memory(self, sizes: list[int], n_workers: int, density: float | None) -> float:
-        weights = self.n_labels * self.n_terms
-        return 8 * weights * (self.n_terms * self.newton * (3 + n_workers) + 70 + 12 * n_workers)
+        setting, options = self._facts[:2]
+        return Problem.memory(setting, options, n_workers) + 8 * setting.n_labels * max(sizes) * 2
 
     def update(
-        self, X: Matrix, Y: Matrix, state: Arrays, request: Arrays, rng: np.random.Generator
+        self,
+        X: Matrix,
+        Y: Matrix,
+        state: Arrays,
+        request: Arrays,
+        rng: np.random.Generator,
+        weights: Array | None = None,
     ) -> Arrays:
-        sums = {name: np.zeros(shape) for name, shape in self.plan(request).shapes.items()}
-        labels = request["labels"]
-        made = 8 * labels.size + self.usable.sum() + 2 * self.size * self.newton
-        for x, y in blocks(X, Y, width=made):
-            design = Design(x, self.centre, self.scale, hinges(x, self.knots, self.usable))
-            truth = dense(y[:, labels.ravel()]).reshape(-1, *labels.shape)
-            recorded, truth = ~np.isnan(truth), np.nan_to_num(truth)
-            start = design.times(request["weights"])
-            along = design.times(request["direction"]) if "direction" in request else 0.0
-            for place, length in enumerate(self.steps[: len(sums["losses"])]):
-                loss, chances = cross_entropy(start + length * along, truth, recorded)
-                sums["losses"][place] += loss
-                gradients = design.sums((chances - truth) * recorded)
-                sums["gradients"][place] += gradients.reshape(len(labels), -1)
-                if place == 0 and self.newton:
-                    sums["curvature"] += design.hessians(chances, recorded)
-                elif place == 0:
-                    diagonal = design.sums(chances * (1 - chances) * recorded, power=2)
-                    sums["curvature"] += diagonal.reshape(len(labels), -1)
+        read = partial(self._blocks, X, Y, weights, state, request["labels"])
+        if "curvature" not in request:
+            return added(_risks(d.times(request["weights"]), *rest) for d, *rest in read())
+        if "precisions" not in request:
+            parts = (self._sums(request, d, d.times(request["weights"]), *r) for d, *r in read())
+            return self._packed(added(parts))
+
+        labels, precisions = request["labels"], request["precisions"]
+        rows = [(design.times(request["weights"]), *rest) for design, *rest in read()]
+        latest = state["own"].copy() if "own" in state else np.zeros(Y.shape[1])
+        own, hessian = site_intercepts(rows, precisions, latest[labels][:, :, None])
+        latest[labels], state["own"] = own[:, :, 0], latest
+        sums = added(
+            self._sums(request, design, logits + own, truth, counts)
+            for (design, _, _), (logits, truth, counts) in zip(read(), rows, strict=True)
+        )
+        squares, ridge = (own * own).sum(axis=(1, 2)), precisions[:, None, None]
+        sums["losses"] += precisions * squares / 2
+        if "diagonal" in sums:
+            edge = sums.pop("edge")
+            sums["diagonal"] -= edge**2 / (edge[:, :, -1:] + ridge)
+        elif "hessians" in sums:
+            width = request["weights"].shape[2]
+            edge = sums["hessians"][:, width - 1 :: width]
+            inverse = solved(edge[:, :, width - 1 :: width], ridge, edge)
+            sums["hessians"] -= edge.transpose(0, 2, 1) @ inverse
+        if "shifts" in request:
+            shares, shifts = solved(hessian, ridge, hessian), request["shifts"][:, :, None]
+            sums["sites"] = np.array([squares, shares.trace(0, 1, 2), (shares**2).sum(axis=(1, 2))])
+            pooled = (intercept_sums(logits + shifts, *rest) for logits, *rest in rows)
+            sums |= added({"pooled": np.concatenate(each, axis=2)} for each in pooled)
+        return self._packed(sums)
+
+    def _blocks(
+        self, X: Matrix, Y: Matrix, weights: Array | None, state: Arrays, labels: Array
+    ) -> Iterator[_Block]:
+        """Yield the design, the truth and the counts of these labels, block by block."""
+        problem, first = self.problem, labels[:, :1]
+        if state.get("stamp") != self._stamp and self._keeps(X, Y):
+            parts = (problem.design(x) for x, _ in weighted_blocks(X, weights=None))
+            state["terms"] = np.vstack([design.terms for design in parts])
+            state["truth"], counts = outcomes(Y, weights)
+            state |= {"stamp": self._stamp} | ({} if counts is None else {"counts": counts})
+        if state.get("stamp") == self._stamp:
+            counted = state["counts"][first] if "counts" in state else 1.0
+            yield Design(state["terms"]), state["truth"][labels], counted
+            return
+        made = 8 * Y.shape[1] + (0 if sparse.issparse(X) else 3 * len(problem.centre))
+        for x, y, w in weighted_blocks(X, Y, weights=weights, width=made):
+            truth, counts = outcomes(y, w)
+            yield problem.lazy_design(x), truth[labels], 1.0 if counts is None else counts[first]
+
+    def _keeps(self, X: Matrix, Y: Matrix) -> bool:
+        problem = self.problem
+        width = problem.size + 2 * Y.shape[1]
+        small = problem.options.curves or X.shape[0] * width <= _KEPT_LINEAR
+        fits = max(problem.n_rows, X.shape[0]) * width <= _KEPT
+        return small and fits and (problem.narrow or not sparse.issparse(X))
+
+    @staticmethod
+    def _sums(
+        request: Arrays,
+        design: Design | LazyDesign,
+        logits: Array,
+        truth: Array,
+        counts: Array | float,
+    ) -> Arrays:
+        chances = chances_of(logits)
+        sums = {"losses": losses_of(logits, truth, counts)}
+        sums["gradients"] = design.sums((chances - truth) * counts)
+        if (asked := float(request["curvature"])) == HESSIAN:
+            sums["hessians"] = design.hessians(chances, counts)
+        elif asked == DIAGONAL:
+            doubts = chances * (1 - chances) * counts
+            sums["edge"] = design.sums(doubts)
+            sums["diagonal"] = design.square_sums(doubts, sums["edge"])
+        return sums
+
+    def _packed(self, sums: Arrays) -> Arrays:
+        count = len(sums["losses"])
+        sums["gradients"] = sums["gradients"].reshape(count, -1)
+        sums.pop("edge", None)
+        if "hessians" in sums:
+            sums["curvature"] = sums.pop("hessians").reshape(count, -1).take(self._lower, axis=1)
+        elif "diagonal" in sums:
+            sums["curvature"] = sums.pop("diagonal").reshape(count, -1)
         return sums
 
 
-@dataclass
-class _Problem:
-    """One label's model, or that of all classes, with the penalised objective at its weights."""
-
-    labels: Array
-    weights: Array
-    solver: Newton | LBFGS
-    loss: float = np.inf
-    gradient: Array = field(init=False)
-    curvature: Array = field(init=False)
-    direction: Array = field(init=False)
-    solved: bool = False
-
-
-class _Server(ServerHalf):
-    has_result = False
-
-    def __init__(self, method: _Descent) -> None:
-        self._method, self._rounds = method, 0
-        self._penalty = np.tile(np.r_[1 / (method.C * method.scale**2), 0.0], method.n_outputs)
-        groups = method.labels.astype(np.int64).reshape(-1, method.n_outputs)
-        if method.multiclass and method.n_outputs == 1:
-            groups = groups[1:]  # two classes are one problem: the second against the first
-        self._problems = []
-        for labels in groups:
-            weights = np.zeros((method.n_outputs, method.n_terms))
-            logs = np.log(method.rates[labels])
-            weights[:, -1] = logs - logs.mean() if len(labels) > 1 else logit(method.rates[labels])
-            solver = Newton() if method.newton else LBFGS()
-            self._problems.append(_Problem(labels, weights.ravel(), solver))
-        self._open = self._problems
-        if unknown := np.flatnonzero(method.n_recorded == 0).tolist():
-            warnings.warn(
-                f"No training row records the labels at the positions {unknown}, so their "
-                "probability is 0.5 for every row.",
-                stacklevel=2,
-            )
-
-    def request(self) -> Arrays | None:
-        if not self._open:
-            return None
-        shape = len(self._open), self._method.n_outputs, -1
-        request = {"labels": np.array([problem.labels for problem in self._open])}
-        for name in ["weights", "direction"] if self._rounds else ["weights"]:
-            request[name] = np.reshape([getattr(problem, name) for problem in self._open], shape)
-        return request
-
-    def receive(self, total: Total) -> None:
-        sums = total.arrays
-        for at, problem in enumerate(self._open):
-            curvature = self._penalised(sums["curvature"][at])
-            self._advance(problem, sums["losses"][:, at], sums["gradients"][:, at], curvature)
-        self._rounds += 1
-        self.objective = sum(problem.loss for problem in self._problems) / total.n_rows
-        self._open = [problem for problem in self._open if not problem.solved]
-        if self._open and self._rounds == self._method.max_iter:
-            warnings.warn(
-                f"The logistic model has not converged in {self._rounds} rounds. Raise max_iter, "
-                "lower C, or select fewer columns.",
-                ConvergenceWarning,
-                stacklevel=2,
-            )
-            self._open = []
-        self.has_result = not self._open
-
-    def _penalised(self, curvature: Array) -> Array:
-        method = self._method
-        if not method.newton:
-            return curvature + self._penalty
-        lower = np.tri(method.size, dtype=bool)
-        hessian = np.empty(lower.shape)
-        hessian[lower] = hessian.T[lower] = curvature
-        if method.n_outputs > 1:
-            # Adding one vector to the weights of all classes changes no probability. The solution
-            # has none of it, so those directions can be given any curvature.
-            typical = np.diag(hessian).reshape(method.n_outputs, -1).mean(axis=0)
-            hessian += np.kron(np.ones((method.n_outputs,) * 2), np.diag(typical))
-        return hessian + np.diag(self._penalty)
-
-    def _advance(
-        self, problem: _Problem, losses: Array, gradients: Array, curvature: Array
-    ) -> None:
-        """Move to the best of the points that were tried, and aim from there."""
-        method, first = self._method, not self._rounds
-        lengths = np.array(method.steps[: len(losses)])
-        points = problem.weights + np.outer(lengths, 0.0 if first else problem.direction)
-        losses = losses + points**2 @ self._penalty / 2
-        gradients = gradients + points * self._penalty
-        best = 0
-        if not first:
-            changes = losses - problem.loss
-            # Where rounding hides the change of the loss, the slopes at both ends still tell it.
-            by_slope = lengths * ((gradients + problem.gradient) @ problem.direction) / 2
-            changes = np.where(np.abs(changes) < 1e-10 * problem.loss, by_slope, changes)
-            if changes[best := int(changes.argmin())] >= 0:
-                problem.direction = problem.direction * lengths.min() / 8
-                problem.solved = -problem.gradient @ problem.direction < _LBFGS_GAIN
-                return
-            problem.solver.remember(
-                points[best] - problem.weights, gradients[best] - problem.gradient
-            )
-            if lengths[best] < 1:
-                curvature = problem.curvature + lengths[best] * (curvature - problem.curvature)
-        problem.weights, problem.loss = points[best], losses[best]
-        problem.gradient, problem.curvature = gradients[best], curvature
-        problem.direction = -problem.solver.solve(curvature, problem.gradient)
-        gain = -problem.gradient @ problem.direction
-        if gain < (_NEWTON_GAIN if method.newton and best == 0 else _LBFGS_GAIN):
-            problem.weights, problem.solved = problem.weights + problem.direction, True
-
-    @property
-    def model(self) -> Arrays:
-        """The model in the units of X: for each label, weights by term and column.
-
-        The terms are the column less its centre, and then its hinges.
-        """
-        method = self._method
-        used = np.vstack([np.ones(len(method.centre), dtype=bool), method.usable])
-        n_on = method.rates * method.n_recorded
-        levels = logit((n_on + 0.5) / (method.n_recorded + 1))  # for labels that never vary
-        if method.multiclass:
-            levels = np.where(n_on > 0, 0.0, -_ABSENT)
-        weights = np.zeros((method.n_labels, *used.shape))
-        covariance = np.zeros((method.n_labels, used.shape[1], len(used), len(used)))
-        for problem in self._problems:
-            own = problem.weights.reshape(method.n_outputs, -1)
-            own = own - own.mean(axis=0) * (method.n_outputs > 1)  # which changes no probability
-            blocks = self._covariance(problem, used) if method.newton else 0.0
-            labels = problem.labels
-            if method.multiclass and method.n_outputs == 1:  # half the log-odds to each class
-                labels, own, blocks = method.labels, np.vstack([-own, own]) / 2, blocks / 4
-            levels[labels], covariance[labels] = own[:, -1], blocks
-            weights[labels[:, None], *used.nonzero()] = own[:, :-1] / method.scale
-        model = {"weights": weights, "levels": levels, "knots": method.knots}
-        model |= {
-            "usable": 1.0 * method.usable,
-            "moments": np.array([method.centre, method.deviation]),
-        }
-        return model | {"covariance": covariance} if method.newton else model
-
-    def _covariance(self, problem: _Problem, used: Array) -> Array:
-        """Return, for each output and column, the covariance of the weights of its terms."""
-        method = self._method
-        shape = method.n_outputs, method.n_terms
-        inverse = problem.solver.solve(problem.curvature, np.eye(method.size)).reshape(shape * 2)
-        if method.n_outputs > 1:  # each class against the mean of all
-            inverse -= inverse.mean(axis=0, keepdims=True)
-            inverse -= inverse.mean(axis=2, keepdims=True)
-        term = np.where(used, np.cumsum(used).reshape(used.shape) - 1, -1).T
-        unit = np.r_[1 / method.scale, 0.0][term]
-        own = np.einsum("kikj->kij", inverse)[:, term[:, :, None], term[:, None, :]]
-        return own * unit[:, :, None] * unit[:, None, :]
+def _risks(logits: Array, truth: Array, counts: Array | float) -> Arrays:
+    """Count the rows without and with each label, by the bin of their logit."""
+    shape = 2, len(logits), len(EDGES) + 1
+    place = truth.astype(np.intp), np.arange(len(logits))[:, None, None], EDGES.searchsorted(logits)
+    cells, each = np.ravel_multi_index(place, shape), np.broadcast_to(counts, logits.shape)
+    return {"risks": np.bincount(cells.ravel(), each.ravel(), np.prod(shape)).reshape(shape)}

@@ -1,4 +1,4 @@
-"""The logistic model equals scikit-learn's on the pooled rows."""
+"""The logistic model equals scikit-learn's on the pooled rows, and tunes itself."""
 
 import warnings
 
@@ -10,11 +10,14 @@ from scipy.special import expit
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import f1_score, precision_recall_curve
 from step_helpers import draw
 
 from skfedfs import FederatedLogisticRegression, FederatedScaler, _rows
-from skfedfs.classifiers.logistic import _method as _logistic
-from skfedfs.federation import Federation, SecureSum
+from skfedfs._data import Data
+from skfedfs._validation import check_client_ids
+from skfedfs.classifiers.logistic import _descent, _method, _problem
+from skfedfs.federation import DifferentialPrivacy, Federation, SecureSum
 
 every_seed = pytest.mark.parametrize("seed", range(4))
 both_kinds = pytest.mark.parametrize("container", [np.array, sparse.csr_array])
@@ -30,11 +33,11 @@ def reference(X, y, C=1.0):
 @both_kinds
 @pytest.mark.parametrize("newton", [True, False])
 def test_logistic_model(seed, container, newton, monkeypatch):
-    monkeypatch.setattr(_logistic, "NEWTON_ENTRIES", 2**20 * newton)
+    monkeypatch.setattr(_problem, "HESSIAN_ENTRIES", 2**20 * newton)
     monkeypatch.setattr(_rows, "BLOCK_ENTRIES", 4000)
     X, Y, ids = draw(seed)
     C = [1.0, 0.01, 100.0, 1.0][seed]
-    model = FederatedLogisticRegression(C).fit(container(X), Y, ids)
+    model = FederatedLogisticRegression(C, site_effects="keep").fit(container(X), Y, ids)
     expected = np.column_stack([reference(X, y, C).predict_proba(X)[:, 1] for y in Y.T])
     assert_allclose(model.predict_proba(container(X)), expected, atol=1e-6)
     assert model.n_iter_ <= (12 if newton else 80)
@@ -47,27 +50,133 @@ def test_logistic_model(seed, container, newton, monkeypatch):
 
 
 @both_kinds
-def test_curves_are_a_linear_model_on_hinges_at_the_thirds(container):
+@pytest.mark.parametrize("narrow", [320, 0])
+def test_the_sums_do_not_depend_on_how_rows_are_held(container, narrow, monkeypatch):
     X, Y, ids = draw(0)
-    X = X.round(2)
-    Y[:, 0] = np.abs(X[:, 0]) > 1
-    model = FederatedLogisticRegression(terms="curves").fit(container(X), Y, ids)
-    thirds = np.quantile(X[:, :3], [1 / 3, 2 / 3], axis=0, method="lower")
-    assert_array_equal(model.knots_, np.c_[thirds, np.full((2, 2), np.nan)])
-    terms = np.hstack([X, *(np.maximum(X[:, :3] - knot, 0) for knot in thirds)])
-    expected = reference(terms, Y[:, 0])
-    assert_allclose(model.predict_proba(X)[:, 0], expected.predict_proba(terms)[:, 1], atol=1e-6)
-    assert_allclose(model.hinge_coef_[0, :, :3].ravel(), expected.coef_[0, 5:], atol=1e-5)
-    moved = np.tile(X[0], (6, 1)) + np.eye(6, 5)
-    logits = model.decision_function(moved)
-    ratios = model.effects(X[0], X[0] + 1)["odds_ratio"].to_numpy().reshape(3, 5)
-    assert_allclose(np.log(ratios), (logits[:5] - logits[5]).T, atol=1e-9)
+    X = np.c_[X, sparse.random(len(X), 150, 0.01, random_state=0).toarray()]
+    Y[ids == 0, 1] = np.nan
+    monkeypatch.setattr(_problem, "NARROW", narrow)
+    expected = FederatedLogisticRegression().fit(X, Y, ids)
+    monkeypatch.setattr(_method, "_KEPT", 0)
+    monkeypatch.setattr(_rows, "BLOCK_ENTRIES", 4000)
+    found = FederatedLogisticRegression().fit(container(X), Y, ids)
+    assert_allclose(found.predict_proba(X, ids), expected.predict_proba(X, ids), atol=1e-6)
+    assert_allclose(found.standard_errors_, expected.standard_errors_, rtol=1e-4)
+
+
+def test_a_wide_model_gets_the_same_errors_from_one_last_hessian(monkeypatch):
+    X, Y, ids = draw(1)
+    expected = FederatedLogisticRegression(1.0, site_effects="keep").fit(X, Y, ids)
+    monkeypatch.setattr(_problem, "NARROW", 0)
+    found = clone(expected).fit(X, Y, ids)
+    assert_allclose(found.coef_, expected.coef_, atol=1e-5)
+    assert_allclose(found.standard_errors_, expected.standard_errors_, rtol=1e-3)
+
+
+@pytest.mark.parametrize("terms", ["linear", "curves"])
+@pytest.mark.parametrize("entries", [2**20, 0])
+def test_the_tuned_model_is_the_same_in_any_unit(terms, entries, monkeypatch):
+    monkeypatch.setattr(_problem, "HESSIAN_ENTRIES", entries)
+    X, Y, ids = draw(0)
+    other = X * [1e-4, 88.4, 1e6, 1, 0.01] + [1.01, 0, 0, 1, 0]
+    model = FederatedLogisticRegression(terms=terms)
+    expected, found = (clone(model).fit(x, Y, ids).predict_proba(x, ids) for x in (X, other))
+    assert_allclose(found, expected, atol=1e-6)
+
+
+def test_the_tuned_penalty_is_a_fixed_point_of_the_evidence(monkeypatch):
+    monkeypatch.setattr(_descent, "_TUNING", {True: range(40)})
+    monkeypatch.setattr(_descent, "_TUNED", 0)
+    X, Y, _ = draw(0)
+    model = FederatedLogisticRegression().fit(X, Y)
+    Z, chances = (
+        np.c_[(X - X.mean(axis=0)) / X.std(axis=0), np.ones(len(X))],
+        model.predict_proba(X),
+    )
+    w = model.coef_ * X.std(axis=0)
+    penalty = (Y - chances).T @ Z[:, :5] / w  # where the gradient is zero
+    inverses = [
+        np.linalg.inv(Z.T * (p * (1 - p)) @ Z + np.diag([*each, 0]))
+        for p, each in zip(chances.T, penalty, strict=True)
+    ]
+    gamma = 1 - penalty * np.einsum("lii->li", inverses)[:, :5]
+    strength, factor = np.ones(3), np.ones(5)
+    for _ in range(500):
+        strength = (gamma.sum(axis=1) + 1) / (w**2 @ factor + 0.25)
+        factor = (gamma.sum(axis=0) + 2) / (strength @ w**2 + 2)
+    assert_allclose(penalty, np.outer(strength, factor), rtol=1e-3)
+
+
+@pytest.mark.parametrize("entries", [2**20, 0])
+def test_the_tuned_model_is_calibrated_where_an_untuned_one_overfits(entries, monkeypatch):
+    monkeypatch.setattr(_problem, "HESSIAN_ENTRIES", entries)
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(5300, 60))
+    y = X[:, :10].sum(axis=1) * 0.4 + rng.logistic(size=len(X)) > 1
+    slopes = []
+    for C in "auto", 1.0:
+        logits = FederatedLogisticRegression(C).fit(X[:300], y[:300]).decision_function(X[300:])
+        slopes.append(reference(logits[:, None], y[300:], 1e6).coef_[0, 0])
+    assert 0.75 < slopes[0] < 1.3 and slopes[1] < 0.5
+
+
+@both_kinds
+@pytest.mark.parametrize("terms", ["linear", "curves"])
+@pytest.mark.parametrize("classes", [False, True])
+def test_weights_are_repeated_rows(container, terms, classes):
+    X, Y, ids = draw(0, gaps=0.1 * (terms == "curves"))
+    y, counts = Y.sum(axis=1) if classes else Y, np.random.default_rng(0).integers(4, size=len(X))
+    model = FederatedLogisticRegression(terms=terms, threshold=0.5 if classes else "f1")
+    found = clone(model).fit(container(X), y, ids, sample_weight=counts)
+    expected = model.fit(*(np.repeat(each, counts, axis=0) for each in (X, y, ids)))
+    assert_allclose(found.predict_proba(X, ids), expected.predict_proba(X, ids), atol=1e-7)
+    assert_array_equal(found.thresholds_, expected.thresholds_)
+    assert_allclose(found.effects(), expected.effects(), rtol=1e-5)
+
+
+@pytest.mark.parametrize("classes", [False, True])
+def test_thresholds_give_the_best_f1_on_the_training_rows(classes):
+    rng = np.random.default_rng(0)
+    X, ids = rng.normal(size=(3000, 3)), np.arange(3000) % 3
+    Y = 1 * (X * 0.7 + ids[:, None] / 2 + rng.logistic(size=X.shape) > [4, 2, -1])
+    Y = Y[:, :1] if classes else Y
+    y = Y[:, 0] if classes else Y
+    model = FederatedLogisticRegression(threshold="f1").fit(X, y, ids)
+    chances, said = model.predict_proba(X)[:, classes:], model.predict(X).reshape(Y.shape)
+    for truth, chance, call in zip(Y.T, chances.T, said.T, strict=True):
+        precision, recall, _ = precision_recall_curve(truth, chance)
+        best = np.max(2 * precision * recall / np.maximum(precision + recall, 1e-9))
+        assert f1_score(truth, call) > best - 0.02
+    model.set_params(threshold=0.1).fit(X, y, ids)
+    assert_array_equal(model.predict(X).reshape(Y.shape), chances > 0.1)
+    with pytest.raises(ValueError, match="for labels or two classes"):
+        model.fit(X, ids)
+
+
+@pytest.mark.parametrize("choice", [{"site_effects": "remove"}, {"threshold": "f1"}])
+def test_a_private_fit_refuses_what_needs_exact_sums(choice):
+    X, Y, ids = draw(0)
+    private = Federation(privacy=DifferentialPrivacy(epsilon=1.0))
+    with pytest.raises(ValueError, match="needs exact sums"):
+        FederatedLogisticRegression(federation=private, **choice).fit(X, Y, ids)
+    with pytest.raises(ValueError, match="takes no weights"):
+        FederatedLogisticRegression(federation=private).fit(X, Y, ids, sample_weight=ids + 1)
+
+
+@both_kinds
+@pytest.mark.parametrize("terms", ["linear", "curves"])
+def test_no_column_gives_the_rates(container, terms):
+    _, Y, ids = draw(0)
+    data = Data(container(np.zeros((len(Y), 0))), Y, check_client_ids(ids, len(Y)))
+    model = FederatedLogisticRegression(terms=terms).fit(data)
+    assert_allclose(model._apply(data.X)[0], Y.mean(axis=0), atol=1e-3)
+    assert model.effects().empty
 
 
 def test_standard_errors_are_those_of_the_inverse_hessian():
     X, Y, ids = draw(1)
     for y in (Y[:, :1], Y[:, 0]):
-        model = FederatedLogisticRegression(2.0).fit(X, y, ids)
+        model = FederatedLogisticRegression(2.0, site_effects="keep").fit(X, y, ids)
         p, Z = expit(X @ model.coef_[0] + model.intercept_), np.c_[X, np.ones(len(X))]
         hessian = Z.T * (p * (1 - p)) @ Z + np.diag([0.5] * 5 + [0])
         errors = np.sqrt(np.diag(np.linalg.inv(hessian)))[:5]
@@ -80,7 +189,7 @@ def test_standard_errors_of_classes_match_their_spread_over_samples():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(400, 1))
     draws = (np.argmax(X * [1, 0, -1] + rng.gumbel(size=(400, 3)), axis=1) for _ in range(50))
-    models = [FederatedLogisticRegression(1e4).fit(X, y) for y in draws]
+    models = [FederatedLogisticRegression(1e4, site_effects="keep").fit(X, y) for y in draws]
     claimed = np.mean([each.standard_errors_ for each in models], axis=0)
     assert_allclose(claimed, np.std([each.coef_ for each in models], axis=0), rtol=0.3)
 
@@ -93,7 +202,11 @@ def test_hard_cases_give_finite_right_answers(container, encryption):
     X, ids = np.round(X * 64) / 64, np.arange(len(X)) % 3  # exact beside the offset
     Y = np.c_[Y[:, 0], X[:, 0] > 0, np.zeros(len(X)), np.ones(len(X))]
     far, parts = container(X + np.array([1e12, 0, 0, 0, 0])), Federation(encryption=encryption)
-    found = FederatedLogisticRegression(1e4, federation=parts).fit(far, Y, ids).predict_proba(far)
+    found = (
+        FederatedLogisticRegression(1e4, site_effects="keep", federation=parts)
+        .fit(far, Y, ids)
+        .predict_proba(far)
+    )
     for j in (0, 1):
         assert_allclose(found[:, j], reference(X, Y[:, j], 1e4).predict_proba(X)[:, 1], atol=1e-5)
     assert_allclose(found[0, 2:], np.array([0.5, len(X) + 0.5]) / (len(X) + 1))
@@ -104,7 +217,7 @@ def test_a_row_adds_nothing_to_a_label_that_it_does_not_record():
     X, Y, _ = draw(3)
     ids = np.arange(len(X)) % 3
     partial = np.where((ids == 0)[:, None] & [False, True, False], np.nan, Y)
-    model = FederatedLogisticRegression().fit(X, partial, ids)
+    model = FederatedLogisticRegression(1.0, site_effects="keep").fit(X, partial, ids)
     for j, rows in enumerate([ids >= 0, ids > 0]):
         expected = reference(X[rows], Y[rows, j]).predict_proba(X)[:, 1]
         assert_allclose(model.predict_proba(X)[:, j], expected, atol=1e-6)
