@@ -2,19 +2,24 @@
 
 import numpy as np
 
-from skfedfs.summaries._quantiles import RoughKnots
+from skfedfs.federation import Total
+from skfedfs.summaries import CurveKnots, Curves
 
 
 def basis(column, curves):
-    """Return a column, and its hinges at the thirds where they are neither flat nor straight."""
-    knots = np.unique(np.quantile(column, [1 / 3, 2 / 3], method="lower")) if curves else []
-    inside = [knot for knot in knots if column.min() < knot < column.max()]
-    return np.column_stack([column, *(np.maximum(column - knot, 0) for knot in inside)])
-
-
-def find_knots_exactly(monkeypatch):
-    monkeypatch.setattr(RoughKnots, "tolerance", 0)
-    monkeypatch.setattr(RoughKnots, "rank_tolerance", 0)
+    """Return a column, or the terms of its curve as the manual defines them from its knots."""
+    if not curves:
+        return column[:, None]
+    method = CurveKnots(1)
+    server = method.server([], None)
+    while (request := server.request()) is not None:
+        server.receive(Total(method.update(column[:, None], None, {}, request, None), 0, 0))
+    levels = Curves(server.result).knots[:, 0]
+    knots = np.unique(levels)
+    places = (np.linspace(0, 1, len(knots)) + (knots - knots[0]) / np.ptp(knots)) / 2
+    r = np.interp(column, knots, places)
+    bends = np.unique(levels[[2, 4]].clip(knots[1], knots[-2])) if len(knots) > 2 else []
+    return np.column_stack([r, *(np.abs(r - c) for c in np.interp(bends, knots, places))])
 
 
 def refit(X, Y, k, *, sites=None, curves=False, groups=None, include=(), ridge=0.01, focus=2):
@@ -32,6 +37,9 @@ def refit(X, Y, k, *, sites=None, curves=False, groups=None, include=(), ridge=0
         known = ~np.isnan(values)
         means = np.linalg.lstsq(intercepts[known], values[known], rcond=None)[0]
         T[known, label] = (values[known] - intercepts[known] @ means) / np.sqrt(known.mean())
+    centred = T * np.sqrt((~np.isnan(Y)).mean(axis=0))
+    if curves:
+        T /= np.linalg.norm(T, axis=0)
 
     def fit(chosen, ridge):
         Z = np.hstack([np.empty((len(X), 0)), *(blocks[g] for g in chosen)])
@@ -42,6 +50,22 @@ def refit(X, Y, k, *, sites=None, curves=False, groups=None, include=(), ridge=0
         weights, _, rank, _ = np.linalg.lstsq(A, B, rcond=1e-10)
         return ((A @ weights - B) ** 2).sum(axis=0), rank
 
+    def discounted(chosen, g):
+        """Add up the gains of a block's terms, each as a Poisson deviance at its own sites."""
+        Z = np.hstack([blocks[each] for each in [*chosen, g]])
+        Z = Z - intercepts @ np.linalg.lstsq(intercepts, Z, rcond=None)[0]
+        Z /= np.linalg.norm(Z, axis=0)
+        Q, R = np.linalg.qr(np.vstack([Z, np.sqrt(ridge) * np.eye(Z.shape[1])]))
+        own, n, rates = slice(-blocks[g].shape[1], None), len(X), np.nanmean(Y, axis=0)
+        steps = (Q[:n] * np.sign(R.diagonal())).T[own] @ T
+        spread = (centred**2).mean(axis=0)
+        skews = np.outer(np.sqrt(n) * (Z[:, own] ** 3).sum(axis=0), (1 - 2 * rates) / spread**0.5)
+        u = (steps * skews).clip(min=1e-4)
+        sizes = intercepts.sum(axis=0)
+        noise = (Z[:, own].T ** 2 @ intercepts / (sizes - 1)) @ (intercepts.T @ T**2)
+        inflation = (noise * (sizes - 1).sum()).clip(min=1)
+        return (steps**2 * 2 * ((1 + u) * np.log1p(u) - u) / u**2 / inflation).sum(axis=0)
+
     picks, gains = [], []
     while len(picks) < k:
         before, (left, rank) = fit(picks, ridge)[0], fit(picks, 0)
@@ -49,7 +73,8 @@ def refit(X, Y, k, *, sites=None, curves=False, groups=None, include=(), ridge=0
         for g in [g for g in include if g not in picks][:1] or blocks.keys() - picks:
             drops[g] = before - fit([*picks, g], ridge)[0]
             charge = (fit([*picks, g], 0)[1] - rank - 1) * left / (len(X) - rank)
-            merits[g] = np.linalg.norm((drops[g] - charge).clip(min=0), focus)
+            worth = discounted(picks, g) if curves else drops[g]
+            merits[g] = np.linalg.norm((worth - charge).clip(min=0), focus)
         picks.append(max(merits, key=merits.get))
         gains.append(drops[picks[-1]].sum() / (T**2).sum())
     return picks, gains

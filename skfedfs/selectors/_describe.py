@@ -10,8 +10,8 @@ import pandas as pd
 def describe_picks(selector: Any, names: Sequence[str]) -> pd.DataFrame:
     """List the selected columns, best first, with how each entered.
 
-    The columns of a group share their ``pick``. ``gain`` is NaN unless the selector measures what
-    a pick adds to those before it.
+    The columns of a group share their ``pick``. ``gain`` and ``p_value`` are NaN unless the
+    selector measures what a pick adds. ``gives_away`` marks a column that the labels nearly decide.
     """
     order = np.argsort(selector.ranking_)[: selector.get_support().sum()]
     grouping = selector._fitted_grouping()
@@ -26,6 +26,8 @@ def describe_picks(selector: Any, names: Sequence[str]) -> pd.DataFrame:
             "gain": gains[picks],
             "included": np.isin(groups, grouping.included),
             "curve": np.isin(order, getattr(selector, "curves_", ())),
+            "p_value": getattr(selector, "p_values_", np.full(len(names), np.nan))[order],
+            "gives_away": np.isin(order, getattr(selector, "giveaways_", ())),
             "partner": [names[partners[j]] if j in partners else "" for j in order.tolist()],
         }
     )

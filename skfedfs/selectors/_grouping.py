@@ -39,7 +39,12 @@ class Grouping:
             # The indicators of one group's gaps are a group of their own.
             groups = pd.factorize(np.r_[groups, len(groups) + groups[marked]])[0]
         wanted = [] if include is None else [include] if isinstance(include, str) else include
-        columns = [_position(value, "include", n_features, names) for value in wanted]
+        columns = [
+            column
+            for value in wanted
+            for column in _categories(value, names)
+            or [_position(value, "include", n_features, names)]
+        ]
         return cls(groups, tuple(np.unique(groups[columns]).tolist()))
 
     def __len__(self) -> int:
@@ -87,6 +92,13 @@ def title(column: int, names: Names) -> str:
     return str(column) if names is None else repr(str(names[column]))
 
 
+def _categories(variable: Any, names: Names) -> list[int]:
+    """List the 0/1 columns, ``variable=category``, of a variable that is no column itself."""
+    if names is None or not isinstance(variable, str) or variable in names:
+        return []
+    return [column for column, name in enumerate(names) if name.startswith(f"{variable}=")]
+
+
 def _marked_columns(names: Names, n_own: int) -> list[int]:
     """If all names after the first `n_own` are an imputer's indicators, list whose they are."""
     if names is None:
@@ -127,7 +139,8 @@ def _position(value: Any, parameter: str, n_features: int, names: Names) -> int:
         if value in names:
             return list(names).index(value)
         near = [name for name in names if name.startswith(f"{value}=")]
-        near = near or get_close_matches(value, names, n=1)
+        variables = [name.partition("=")[0] for name in names if parameter == "include"]
+        near = near or get_close_matches(value, [*names, *variables], n=1)
         hint = f" Did you mean {near[0]!r}?" if near else ""
         raise ValueError(f"{parameter} names {value!r}, which is not a column.{hint}")
     if (

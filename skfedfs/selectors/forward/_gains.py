@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from skfedfs._utils import Array
+from skfedfs.selectors.forward._blocks import Blocks, sweep
 from skfedfs.selectors.forward._greedy import (
     CLOSED,
     CONSTANT,
@@ -14,7 +15,8 @@ from skfedfs.selectors.forward._greedy import (
     Pick,
     TermKind,
 )
-from skfedfs.selectors.forward._residuals import SPENT, Chance, Residuals
+from skfedfs.selectors.forward._residuals import SPENT, Residuals
+from skfedfs.selectors.forward._significance import Noise, Significance
 
 #: A gain below this share of the labels' variance is rounding.
 _NO_GAIN = 1e-13
@@ -33,8 +35,8 @@ class ColumnGain(Criterion):
     `focus` is the order of the norm that joins the gains on the single labels. 1 adds them up.
     """
 
-    def __init__(self, residuals: Residuals, focus: float) -> None:
-        self.residuals = residuals
+    def __init__(self, residuals: Residuals, tests: Significance, focus: float) -> None:
+        self.residuals, self.chance, self.tests = residuals, residuals.chance, tests
         self.focus = focus
         #: How many independent terms each offer would add.
         self.ranks = self._ranks()
@@ -43,26 +45,19 @@ class ColumnGain(Criterion):
         self.n_rivals = max(1, int(np.count_nonzero(self.ranks)))
         self._measure()
 
-    @property
-    def chance(self) -> Chance:
-        """What useless terms would gain now."""
-        if self.residuals.chance is None:
-            raise ValueError("Chance cannot be judged without the labels' covariance.")
-        return self.residuals.chance
-
     def terms(self, offer: int) -> list[int]:
         return [offer]
 
     def take(self, offer: int, gram: dict[int, Array]) -> list[Pick]:
-        charge = 0.0
-        if self.residuals.chance is not None:
-            charge = float(self.chance.best_of(self.n_rivals, self.ranks[offer]))
-        gain, explained, entry = self._remove(offer, gram)
+        gain, entry = self._remove(offer, gram)
         self.ranks = self._ranks()
         self.tiers[(self.tiers == FRESH) & (self.ranks == 0)] = REDUNDANT
         self.tiers[offer] = CLOSED
         self._measure()
-        return [Pick(offer, gain, explained - charge, entry)]
+        return [Pick(offer, gain, entry)]
+
+    def p_values(self, offers: Array) -> Array:
+        return self.tests.of_others(self.residuals, offers)
 
     def proven(self) -> Array:
         return self.totals() > self.chance.best_of(self.n_rivals, self.ranks)
@@ -71,8 +66,8 @@ class ColumnGain(Criterion):
         """Return what each offer gains on all labels together."""
         return self._per_length(np.square(self.residuals.cross).sum(axis=1))
 
-    def _remove(self, offer: int, gram: dict[int, Array]) -> tuple[float, float, TermKind]:
-        return *self.residuals.take(offer, gram[offer]), TermKind.LINEAR
+    def _remove(self, offer: int, gram: dict[int, Array]) -> tuple[float, TermKind]:
+        return self.residuals.take(offer, gram[offer])[0], TermKind.LINEAR
 
     def _ranks(self) -> Array:
         return (self.residuals.plain.left > SPENT).astype(np.intp)
@@ -87,42 +82,6 @@ class ColumnGain(Criterion):
     def _per_length(self, values: Array) -> Array:
         left = self.residuals.ridged.left
         return np.divide(values, left, out=np.zeros(len(left)), where=left > SPENT)
-
-
-class Blocks:
-    """The terms of each block, laid out so that blocks of one size are worked on together.
-
-    `owners` gives each term's block, numbered from 0 without gaps.
-    """
-
-    def __init__(self, owners: Array) -> None:
-        self.owners = owners
-        sizes = np.bincount(owners)
-        self._order = np.argsort(owners, kind="stable")
-        self._starts = np.r_[0, np.cumsum(sizes)]
-        #: For each size, those blocks, and their terms in an array of shape (size, n_blocks).
-        self.stacks = [
-            (blocks, self._order[self._starts[blocks] + np.arange(size)[:, None]])
-            for size in np.unique(sizes)
-            for blocks in [np.flatnonzero(sizes == size)]
-        ]
-
-    def __len__(self) -> int:
-        return len(self._starts) - 1
-
-    def __getitem__(self, block: int) -> list[int]:
-        return self._order[self._starts[block] : self._starts[block + 1]].tolist()
-
-    @property
-    def n_inner(self) -> int:
-        """The number of pairs of terms that share a block."""
-        return sum(terms.size * (len(terms) - 1) // 2 for _, terms in self.stacks)
-
-    def inner(self) -> tuple[Array, Array]:
-        """Return the two terms of each of those pairs."""
-        pairs = [terms[np.array(np.triu_indices(len(terms), 1))] for _, terms in self.stacks]
-        first, second = np.hstack([pair.reshape(2, -1) for pair in pairs])
-        return first, second
 
 
 @dataclass
@@ -143,27 +102,30 @@ class BlockGain(ColumnGain):
     blocks : Blocks
     inner : ndarray
         The entries of G at ``blocks.inner()``.
-    n_straight : int
-        The terms from this one on are hinges, which bend a column's line into a curve.
+    bends : ndarray
+        Marks the terms that bend a column's line into a curve.
+    noise : Noise or None
+        If given, merits are discounted as tests are. Standardised labels need that, or a rare
+        column would win by meeting a rare label once.
     """
 
     def __init__(
-        self, residuals: Residuals, focus: float, blocks: Blocks, inner: Array, n_straight: int
+        self,
+        residuals: Residuals,
+        tests: Significance,
+        focus: float,
+        blocks: Blocks,
+        inner: Array,
+        bends: Array,
+        noise: Noise | None,
     ) -> None:
         self._blocks = blocks
-        self._n_straight = n_straight
+        self._bends, self._noise = bends, noise
         self._stacks = []
-        for members, terms in blocks.stacks:
-            size, count = terms.shape
-            above, diagonal = np.triu_indices(size, 1), np.diag_indices(size)
-            entries, inner = np.split(inner, [len(above[0]) * count])
-            plain = np.empty((size, size, count))
-            plain[above] = plain[above[::-1]] = entries.reshape(-1, count)
-            plain[diagonal] = residuals.plain.left[terms]
-            ridged = plain.copy()
-            ridged[diagonal] = residuals.ridged.left[terms]
+        grams = (blocks.grams(inner, each.left) for each in (residuals.ridged, residuals.plain))
+        for (members, terms), ridged, plain in zip(blocks.stacks, *grams, strict=True):
             self._stacks.append(_Stack(members, terms, ridged, plain))
-        super().__init__(residuals, focus)
+        super().__init__(residuals, tests, focus)
 
     def terms(self, offer: int) -> list[int]:
         return self._blocks[offer]
@@ -171,10 +133,10 @@ class BlockGain(ColumnGain):
     def totals(self) -> Array:
         return self.gains.sum(axis=1)
 
-    def _remove(self, offer: int, gram: dict[int, Array]) -> tuple[float, float, TermKind]:
+    def _remove(self, offer: int, gram: dict[int, Array]) -> tuple[float, TermKind]:
         residuals, terms = self.residuals, self.terms(offer)
         n_ridged, n_plain = len(residuals.ridged.pivots), len(residuals.plain.pivots)
-        bent = np.array(terms) >= self._n_straight
+        bent = self._bends[terms]
         by_chance = self.chance.best_of(self.n_rivals, int(bent.sum()))
         gains, explained = np.array([residuals.take(term, gram[term]) for term in terms]).T
         for stack in self._stacks:
@@ -185,39 +147,25 @@ class BlockGain(ColumnGain):
                 components = new[:, stack.terms]
                 left -= np.einsum("kib,kjb->ijb", components, components)
         curved = explained[bent].sum() > max(by_chance, explained[~bent].sum())
-        return gains.sum(), explained.sum(), TermKind.CURVE if curved else TermKind.LINEAR
+        return gains.sum(), TermKind.CURVE if curved else TermKind.LINEAR
 
     def _ranks(self) -> Array:
         ranks = np.empty(len(self._blocks), dtype=np.intp)
         for stack in self._stacks:
-            ranks[stack.blocks] = _sweep(stack.plain, np.empty((0, *stack.terms.shape)))
+            ranks[stack.blocks] = sweep(stack.plain, np.empty((0, *stack.terms.shape)))
         return ranks
 
     def _merits(self) -> Array:
         cross = self.residuals.cross.T
         gains = np.empty((len(cross), len(self._blocks)))
+        worth = gains if self._noise is None else np.empty_like(gains)
         for stack in self._stacks:
             steps = cross.take(stack.terms, axis=1)
-            _sweep(stack.ridged, steps)
+            sweep(stack.ridged, steps)
             gains[:, stack.blocks] = np.einsum("lib,lib->lb", steps, steps)
+            if self._noise is not None:
+                worth[:, stack.blocks] = self._noise.discounted(stack.terms, steps)
         #: What each block gains on each label.
         self.gains = gains.T
         charges = np.outer(self.chance.per_term, (self.ranks - 1).clip(min=0))
-        return joined((gains - charges).clip(min=0).T, self.focus)
-
-
-def _sweep(gram: Array, cross: Array) -> Array:
-    """Factorise a stack of Gram matrices, passing over spent terms, and return their ranks.
-
-    `cross`, of shape (n_labels, size, n_blocks), is overwritten by each term's step on each label.
-    """
-    gram, ranks = gram.copy(), np.zeros(gram.shape[2], dtype=np.intp)
-    for i in range(len(gram)):
-        new = gram[i, i] > SPENT
-        unit = new / np.sqrt(np.where(new, gram[i, i], 1.0))
-        along = gram[i, i + 1 :] * unit
-        gram[i + 1 :, i + 1 :] -= along[:, None] * along
-        cross[:, i] *= unit
-        cross[:, i + 1 :] -= cross[:, i, None] * along
-        ranks += new
-    return ranks
+        return joined((worth - charges).clip(min=0).T, self.focus)

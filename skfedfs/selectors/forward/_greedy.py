@@ -5,6 +5,7 @@ count and the budget allow, and decides when to stop. A column that stands alone
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 
@@ -17,8 +18,6 @@ from skfedfs._utils import Array
 _TIE = 1e-8
 #: The step between the scores of features that would otherwise be equal.
 _STEP = 1e-13
-#: The picks to try beyond the best count, since a weak pick can open the way to strong ones.
-_PATIENCE = 10
 #: Costs that add up to the budget may exceed it by this share, through rounding.
 _SLACK = 1e-9
 
@@ -41,8 +40,6 @@ class Pick:
     group: int
     #: The share of the labels' variance by which it lowered the objective.
     gain: float
-    #: What it explained beyond chance, if the criterion can tell.
-    surplus: float = 0.0
     entry: TermKind = TermKind.LINEAR
     #: If it came in a pair, its own column and the other one.
     pair: tuple[int, int] | None = None
@@ -71,10 +68,14 @@ class Criterion(ABC):
     def proven(self) -> Array:
         """Mark the offers that gain more than the best of useless ones would."""
 
+    @abstractmethod
+    def p_values(self, offers: Array) -> Array:
+        """Return how often useless offers would explain as much as these do."""
+
 
 @dataclass(frozen=True)
 class Constraints:
-    """What a search must keep to. With `n_picks` None it stops by itself."""
+    """What a search must keep to. With `n_picks` None it stops by the rate `fdr`."""
 
     n_picks: int | None
     #: The groups to take first, whatever they gain.
@@ -84,6 +85,7 @@ class Constraints:
     budget: float = np.inf
     #: The most picks of a search that stops by itself.
     most: float = np.inf
+    fdr: float = 0.1
 
     @property
     def funds(self) -> float:
@@ -92,42 +94,50 @@ class Constraints:
 
 
 class Search:
-    """Takes a criterion's offers one at a time. `opening` is an offer to take before any other."""
+    """Takes a criterion's offers one at a time. `opening` lists offers to take before any other."""
 
     def __init__(
-        self, criterion: Criterion, limits: Constraints, opening: int | None = None
+        self, criterion: Criterion, limits: Constraints, opening: Sequence[int] = ()
     ) -> None:
         self.criterion = criterion
         self.limits = limits
         self.picks: list[Pick] = []
-        #: How many of the picks to keep: all, or in a search that stops by itself, those that pay.
-        self.count = 0
-        self._due = [*limits.included, *([] if opening is None else [opening])]
+        #: The offers that brought them.
+        self.offers: list[int] = []
+        self._due = list(dict.fromkeys([*limits.included, *opening]))
         self._n_groups = len(criterion.merits) - len(criterion.couples)
         self._sizes = self._per_offer(np.ones(self._n_groups))
         self._costs = self._sizes if limits.costs is None else self._per_offer(limits.costs)
         self._funds = limits.funds
         self._merits: list[float] = []
-        self._surplus = 0.0  # since the best count
+        free = np.delete(criterion.tiers[: self._n_groups], limits.included) < CONSTANT
+        self._n_tests = max(1, int(free.sum()))
 
     @property
     def gain(self) -> float:
-        """What the picks that are kept gain together."""
-        return sum(pick.gain for pick in self.picks[: self.count])
+        """What the picks gain together."""
+        return sum(pick.gain for pick in self.picks)
+
+    def level(self, n_picks: Array | int) -> Array | float:
+        """Return the largest p-value that Benjamini and Hochberg allow among so many picks."""
+        return self.limits.fdr * (n_picks - len(self.limits.included)) / self._n_tests
 
     def best(self, per_cost: bool = True) -> int | None:
         """Return the offer to take next, or None if the search is over."""
         if self._due:
             return self._due[0]
-        if len(self.picks) >= (
-            self.limits.n_picks or min(self.count + _PATIENCE, self.limits.most)
-        ):
+        if len(self.picks) >= min(self.limits.n_picks or np.inf, self.limits.most):
             return None
         tiers, worth = self._standing(per_cost)
-        if (tier := tiers.min()) >= CONSTANT:
-            return None
-        worth = np.where(tiers == tier, worth, -1.0)
-        return int(np.argmax(worth >= worth.max() * (1 - _TIE)))
+        first = _first(tiers, worth)
+        if first is None or self.limits.n_picks is not None:
+            return first
+        level = self.level(len(self.picks) + 1)
+        if self.criterion.p_values(np.array([first]))[0] <= level:  # which spares testing the rest
+            return first
+        offers, passed = np.flatnonzero(tiers < CONSTANT), np.zeros(len(tiers), dtype=bool)
+        passed[offers] = self.criterion.p_values(offers) <= level
+        return _first(np.where(passed, tiers, CLOSED), worth)
 
     def take(self, offer: int, gram: dict[int, Array]) -> None:
         """Take what `best` returned, given the Gram columns of its terms."""
@@ -136,12 +146,8 @@ class Search:
         merit = self.criterion.merits[offer] / self._costs[offer] if self._costs[offer] else 0.0
         picks = self.criterion.take(offer, gram)
         self.picks += picks
+        self.offers.append(offer)
         self._merits += [merit] * len(picks)
-        self._surplus += sum(pick.surplus for pick in picks)
-        forced = len(self.picks) <= len(self.limits.included)
-        if self.limits.n_picks is not None or forced or self._surplus > 0:
-            self.count, self._surplus = len(self.picks), 0.0
-        self.count = max(self.count, 1)
 
     def promising(self) -> Array:
         """Return the offers that could be taken now, the best first."""
@@ -169,6 +175,13 @@ class Search:
         room = np.inf if limits.n_picks is None else limits.n_picks - len(self.picks)
         tiers = np.where((self._sizes > room) | (self._costs > self._funds), CLOSED, tiers)
         return tiers, self._worth() if per_cost else self.criterion.merits
+
+
+def _first(tiers: Array, worth: Array) -> int | None:
+    if (tier := tiers.min()) >= CONSTANT:
+        return None
+    worth = np.where(tiers == tier, worth, -1.0)
+    return int(np.argmax(worth >= worth.max() * (1 - _TIE)))
 
 
 def _in_order(tiers: Array, worth: Array) -> Array:

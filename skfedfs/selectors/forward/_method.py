@@ -2,11 +2,12 @@
 
 Every request describes the terms of the regression. The first asks for the sums of every term and
 label, with the whole Gram matrix if that is cheap. Otherwise later requests name ``columns`` of it.
-If an offset would cancel in the sums, the first request is made again with a ``shift`` that all
-clients subtract. A search for pairs also asks for one scan.
+The first request is made again for ``pooled`` sums if labels hardly vary within clients, and with a
+``shift`` if an offset would cancel in those. A search for pairs also asks for one scan.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from math import comb
 
 import numpy as np
@@ -15,6 +16,7 @@ from skfedfs._advice import option
 from skfedfs._rows import BLOCK_ENTRIES
 from skfedfs._utils import Array, Matrix
 from skfedfs.federation import Arrays, ClientHalf, Method, Plan, ServerHalf
+from skfedfs.selectors.forward._blocks import Blocks
 from skfedfs.selectors.forward._pair_search import (
     SCAN_ARRAYS,
     PairSearch,
@@ -23,37 +25,34 @@ from skfedfs.selectors.forward._pair_search import (
     scan,
     scan_shape,
 )
-from skfedfs.selectors.forward._regression import HELD_BATCHES, TYPICAL_PICKS, Problem, Regression
+from skfedfs.selectors.forward._problem import HELD_BATCHES, TYPICAL_PICKS, Problem
+from skfedfs.selectors.forward._regression import Regression
 from skfedfs.selectors.forward._sums import centred, first_sums, gram_columns
 from skfedfs.selectors.forward._terms import PRODUCTS, Terms, checked, with_gaps
-from skfedfs.summaries import AfterSummary, RoughKnots, added, column_sums, spread_of, wild_columns
-
-_TERM_ARRAYS = {
-    "linear": {"shift"},
-    "curves": {"shift", "hinged", "knots"},
-    "pairs": {"shift", "hinged", "knots", "centre", "unit", "factors"},
-}
+from skfedfs.summaries import (
+    AfterSummary,
+    CurveKnots,
+    Curves,
+    added,
+    mean_of,
+    spread_of,
+    wild_columns,
+)
 
 
 def exact_forward(design: Problem) -> Method:
-    """Return the method for `design`, which first finds the knots if its terms have hinges."""
+    """Return the method for `design`, which first finds the knots if its terms are curves."""
     if design.terms == "linear":
         return ForwardMethod(design)
-
-    def with_hinges(found: Array) -> Method:
-        knots, usable = found[0].T, found[1].T == 1
-        hinged = usable.nonzero()[0].astype(np.int64)
-        return ForwardMethod(design, {"hinged": hinged, "knots": knots[usable]})
-
-    return AfterSummary(RoughKnots(design.setting.n_features), with_hinges)
+    return AfterSummary(CurveKnots(design.setting.n_features), partial(ForwardMethod, design))
 
 
 @dataclass
-class ForwardMethod(Method):
-    """Greedy ridge regression on summed statistics. `hinges` describes those among its terms."""
+class ForwardMethod(Method, ClientHalf):
+    """Greedy ridge regression on summed statistics. `knots` describes the curves, if any."""
 
     design: Problem
-    hinges: Arrays | None = None
+    knots: Array | None = None
 
     exact = True
     in_blocks = True
@@ -72,23 +71,31 @@ class ForwardMethod(Method):
         """Whether the first sums carry the whole Gram matrix."""
         return self.design.whole
 
+    @cached_property
+    def terms(self) -> Terms:
+        """The terms before any request adds to them."""
+        curves = None if self.knots is None else Curves(self.knots)
+        terms = Terms(self.design.setting.n_features, curves)
+        return terms.pooled() if self.design.site_effects == "keep" else terms
+
     def client(self) -> ClientHalf:
-        return _Client(self)
+        return self
 
     def server(self, sizes: list[int], rng: np.random.Generator) -> ServerHalf:
         design = self.design
-        terms = Terms(design.setting.n_features, self.hinges or {})
+        terms = self.terms
         if design.terms == "pairs":
             return PairSearch(design, terms)
         return Regression(design, terms, design.limits)
 
     def plan(self, request: Arrays) -> Plan:
         design, setting = self.design, self.design.setting
+        known = {"shift"} | ({"pooled"} if design.site_effects != "remove" else set())
+        known |= {"centre", "unit", "factors"} if design.terms == "pairs" else set()
         scanning = design.terms == "pairs" and "mix" in request
-        known = _TERM_ARRAYS[design.terms] | (SCAN_ARRAYS if scanning else {"columns"})
-        if unknown := request.keys() - (known - {"shift"} if design.per_site else known):
+        if unknown := request.keys() - known - (SCAN_ARRAYS if scanning else {"columns"}):
             raise ValueError(f"The request holds an unknown array, {min(unknown)!r}.")
-        terms, plan = Terms.of(request, setting.n_features), Plan({}, False, "statistic")
+        terms, plan = self.terms.of(request), Plan({}, False, "statistic")
         if scanning:
             return replace(plan, shapes={"scan": check_scan(request, terms, setting.n_labels)})
         if "columns" not in request:
@@ -112,10 +119,9 @@ class ForwardMethod(Method):
             gram = width * in_flight * 0.75
         else:
             gram = design.batch_size() * (in_flight + HELD_BATCHES) + group_sizes[0]
-        search = 4 * n_taken + 3 * n_labels  # two factors with room to grow, and the residuals
-        entries = width * (gram + search + in_flight * n_labels)
-        if design.judged:
-            entries += (in_flight + 2) * n_labels**2
+        search = 4 * n_taken + 4 * n_labels  # two factors with room to grow, and the residuals
+        entries = width * (gram + search + 2 * in_flight * n_labels)
+        entries += (in_flight + 2) * n_labels**2
         if design.blocked:
             entries += (in_flight + 5) * np.square(group_sizes, dtype=np.float64).sum()
         if products:
@@ -125,61 +131,73 @@ class ForwardMethod(Method):
         stored = np.sort(sizes)[-n_workers:] * float(width) * (1 if density is None else density)
         return 8 * (entries + 2 * stored.clip(max=BLOCK_ENTRIES).sum())
 
+    def update(
+        self,
+        X: Matrix,
+        Y: Matrix,
+        state: Arrays,
+        request: Arrays,
+        rng: np.random.Generator,
+        weights: Array | None = None,
+    ) -> Arrays:
+        terms, total = self.terms.of(request), X.shape[0] if weights is None else weights.sum()
+        if terms.per_site and "centre" in request:
+            terms = terms.centred_at(X, Y, weights)
+        if "mix" in request:
+            return {"scan": scan(X, Y, weights, terms, request)}
+        if "columns" not in request:
+            return self._first_sums(X, Y, weights, terms, total)
+        columns = request["columns"]
+        sums = added(
+            {"gram": gram_columns(Z, w, columns)}
+            | ({"x": (np.ones(Z.shape[0]) if w is None else w) @ Z} if terms.per_site else {})
+            for Z, _, w in terms.read(X, Y, weights)
+        )
+        if terms.per_site:
+            sums["gram"] -= np.outer(sums["x"][columns], mean_of(sums.pop("x"), total))
+        return sums
+
+    def _within(self, terms: Terms) -> Blocks | None:
+        """Return the blocks whose inner products the first sums carry, if not the whole matrix."""
+        design = self.design
+        return terms.blocks(design.groups) if design.blocked and not design.whole else None
+
     def _first_shapes(self, terms: Terms) -> dict[str, tuple[int, ...]]:
         design, setting, width = self.design, self.design.setting, len(terms)
         n_counts = setting.n_labels * (1 + setting.unrecorded)
-        n_labels = setting.n_labels if design.per_site else n_counts
-        shapes = {"xx": (width,), "y": (n_counts,), "xy": (width, n_labels)}
-        if design.per_site:
-            shapes["tt"] = (n_labels,)
+        n_labels = setting.n_labels if terms.per_site else n_counts
+        shapes: dict[str, tuple[int, ...]] = {"xx": (width,), "xxx": (width,), "y": (n_counts,)}
+        shapes |= {"xy": (width, n_labels), "yy": (n_labels, n_labels)}
+        if terms.per_site:
+            shapes |= {"tt": (n_labels,), "xxtt": (width, n_labels)}
         else:
-            shapes |= {"x": (width,), "between": (setting.n_features,)}
+            shapes["x"] = (width,)
         if design.whole:
             shapes["pairs"] = (comb(width, 2),)
-        elif design.blocked:
-            shapes["inner"] = (terms.blocks(design.groups).n_inner,)
-        if design.judged:
-            shapes["yy"] = (n_labels, n_labels)
-        return shapes | {"wild": (setting.n_features,)}
+        elif (within := self._within(terms)) is not None:
+            shapes["inner"] = (within.n_inner,)
+        if terms.curves is None:
+            shapes["wild"] = (width,)
+        return shapes | ({"rows": (3,)} if setting.weighted else {})
 
-
-class _Client(ClientHalf):
-    def __init__(self, method: ForwardMethod) -> None:
-        self.method = method
-        self.design = method.design
-
-    def update(
-        self, X: Matrix, Y: Matrix, state: Arrays, request: Arrays, rng: np.random.Generator
+    def _first_sums(
+        self, X: Matrix, Y: Matrix, weights: Array | None, terms: Terms, total: float
     ) -> Arrays:
-        per_site, (n_rows, width) = self.design.per_site, X.shape
-        terms = Terms.of(request, width)
-        if per_site and "centre" in request:
-            terms |= {"centre": column_sums(X)["x"] / n_rows}
-        if "mix" in request:
-            return {"scan": scan(X, Y, terms, request, per_site)}
-        if "columns" not in request:
-            return self._first_sums(X, Y, terms, self.method.plan(request))
-        columns = request["columns"]
-        sums = added(
-            {"gram": gram_columns(Z, columns)} | ({"x": Z.sum(axis=0)} if per_site else {})
-            for (Z,) in terms.read(X, own_origin=per_site)
-        )
-        if per_site:
-            sums["gram"] -= np.outer(sums["x"][columns], sums.pop("x") / n_rows)
-        return sums
-
-    def _first_sums(self, X: Matrix, Y: Matrix, terms: Terms, plan: Plan) -> Arrays:
-        design, (n_rows, width) = self.design, X.shape
-        within = terms.blocks(design.groups) if "inner" in plan.shapes else None
+        setting, within, more = self.design.setting, self._within(terms), {}
         with np.errstate(over="ignore", invalid="ignore"):
             sums = added(
-                first_sums(Z, with_gaps(T) if design.setting.unrecorded else T, plan.shapes, within)
-                for Z, T in terms.read(X, Y, own_origin=design.per_site)
+                first_sums(Z, with_gaps(T) if setting.unrecorded else T, w, within, self.whole)
+                for Z, T, w in terms.read(X, Y, weights)
             )
-        if not (finite := np.isfinite(sums["xx"][:width])).all():
-            raise ValueError(f"The squares of column {finite.argmin()} overflow. Scale it down.")
-        between = sums["x"][:width] * (sums["x"][:width] / n_rows)
-        wild = wild_columns(X, spread_of(n_rows, sums["x"][:width], sums["xx"][:width]) / n_rows)
-        if design.per_site:
-            return centred(sums, n_rows, design.setting.n_labels, within) | {"wild": wild}
-        return sums | {"between": between, "wild": wild}
+        if not (finite := np.isfinite(sums["xx"] + sums["xxx"])).all():
+            raise ValueError(f"The powers of column {finite.argmin()} overflow. Scale it down.")
+        if terms.curves is None:
+            more["wild"] = wild_columns(X, mean_of(spread_of(total, sums["x"], sums["xx"]), total))
+        # Weights below 1 still stand for a row each.
+        n_rows = total if weights is None else max(total, np.count_nonzero(weights))
+        if setting.weighted:
+            more["rows"] = np.array([total, n_rows, n_rows > 0])
+        if terms.per_site:
+            sums = centred(sums, total, setting.n_labels, within)
+            more["xxtt"] = np.outer(sums["xx"], mean_of(sums["tt"], n_rows - 1))
+        return sums | more

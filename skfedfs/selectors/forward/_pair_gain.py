@@ -76,33 +76,36 @@ class PairGain(Criterion):
     def take(self, offer: int, gram: dict[int, Array]) -> list[Pick]:
         groups = self._groups(offer)
         products = self._completed(groups)
-        picks = {group: self._blocks.take(group, gram)[0] for group in groups}
+        picks, proven = {}, self._blocks.proven()
+        for group in groups:
+            picks[group] = self._blocks.take(group, gram)[0]
         self._taken[groups] = True
         while (merits := self._products()[products]).any():
             product = products[merits.argmax()]
             (taken,) = self._blocks.take(self._n_groups + product, gram)
-            self._credit(picks, product, taken.gain, taken.surplus)
+            self._credit(picks, product, taken.gain, proven)
         self._measure()
         return list(picks.values())
 
     def proven(self) -> Array:
         return self.tiers == PROVEN
 
-    def _credit(self, picks: dict[int, Pick], product: int, gain: float, surplus: float) -> None:
+    def p_values(self, offers: Array) -> Array:
+        # A product has passed the scan, which is the stricter test.
+        found, alone = np.zeros(len(offers)), ~self._with_product[offers]
+        found[alone] = self._blocks.p_values(offers[alone])
+        return found
+
+    def _credit(self, picks: dict[int, Pick], product: int, gain: float, proven: Array) -> None:
         """Share a product's gain among the new groups that it rests on."""
         new = [side for side in (0, 1) if self.couples[product, side] in picks]
         for side in new:
             pick = picks[self.couples[product, side]]
             share = gain / len(new)
-            if pick.pair is None and (share > pick.gain or pick.surplus <= 0):
+            if pick.pair is None and (share > pick.gain or not proven[pick.group]):
                 own, other = self._columns[product, [side, 1 - side]].tolist()
-                # It was not chosen for its own terms, so they need not beat chance.
-                pick = replace(
-                    pick, surplus=max(pick.surplus, 0.0), entry=TermKind.PAIR, pair=(own, other)
-                )
-            picks[pick.group] = replace(
-                pick, gain=pick.gain + share, surplus=pick.surplus + max(surplus, 0.0) / len(new)
-            )
+                pick = replace(pick, entry=TermKind.PAIR, pair=(own, other))
+            picks[pick.group] = replace(pick, gain=pick.gain + share)
 
     def _groups(self, offer: int) -> list[int]:
         if offer < self._n_groups:
@@ -138,5 +141,6 @@ class PairGain(Criterion):
         once = (tiers < CONSTANT) & ~proven & (self._before > 0)
         tiers[proven], tiers[once], merits[once] = PROVEN, ONCE_USEFUL, self._before[once]
         on_offer = ~taken.any(axis=1) & (products > 0)
+        self._with_product = np.r_[completing > 0, np.ones(len(products), dtype=bool)]
         self.tiers = np.r_[tiers, np.where(on_offer, PROVEN, CLOSED)]
         self.merits = np.r_[merits, products + own[self.couples].max(axis=1, initial=0.0)]

@@ -14,9 +14,11 @@ from skfedfs._utils import Array, Matrix, dense
 from skfedfs.federation import Arrays, ServerHalf, Total
 from skfedfs.selectors.forward._greedy import Constraints
 from skfedfs.selectors.forward._pair_gain import beyond_chance
-from skfedfs.selectors.forward._regression import TYPICAL_PICKS, Problem, Regression
+from skfedfs.selectors.forward._problem import TYPICAL_PICKS, Problem
+from skfedfs.selectors.forward._regression import Regression
+from skfedfs.selectors.forward._residuals import LEVEL
 from skfedfs.selectors.forward._terms import PRODUCTS, Terms, checked
-from skfedfs.summaries import added
+from skfedfs.summaries import added, mean_of
 
 #: About the most numbers in a scan's upload. Beyond it, only the best columns lead a pair.
 _SCAN = 2**22
@@ -63,29 +65,28 @@ def _scanned(n_features: int, n_mixes: int) -> Array:
     return np.arange(n_leaders(n_features, n_mixes))[:, None] < np.arange(n_features)
 
 
-def scan(X: Matrix, Y: Matrix, terms: Terms, request: Arrays, per_site: bool) -> Array:
+def scan(X: Matrix, Y: Matrix, weights: Array | None, terms: Terms, request: Arrays) -> Array:
     """Return a client's Σ r·zᵢ·zⱼ and Σ (r·zᵢ·zⱼ)², for each combination r of its residuals."""
     width, mix = terms.n_features, request["mix"]
     scanned = _scanned(width, mix.shape[1])
 
-    def residuals(base: Array) -> Iterator[tuple[Matrix, Array]]:
-        for Z, columns, labels in terms.read(
-            X, X, Y, own_origin=per_site, width=2 * (width + len(base))
-        ):
-            yield columns, dense(labels) - Z[:, request["fitted"]] @ request["weights"] - base
+    def residuals(base: Array) -> Iterator[tuple[Matrix, Array, Array]]:
+        for Z, labels, w in terms.read(X, Y, weights, shifted=False, width=2 * (width + len(base))):
+            left = dense(labels) - Z[:, request["fitted"]] @ request["weights"] - base
+            yield Z, left, np.ones(len(left)) if w is None else w
 
     base = request["base"]
-    if per_site:
+    if terms.per_site:
         own = added(
-            {"sum": np.nansum(left, axis=0), "count": (~np.isnan(left)).sum(axis=0)}
-            for _, left in residuals(np.zeros_like(base))
+            {"sum": w @ np.nan_to_num(left), "count": w @ ~np.isnan(left)}
+            for _, left, w in residuals(np.zeros_like(base))
         )
-        base = own["sum"] / own["count"].clip(min=1)
+        base = mean_of(own["sum"], own["count"])
     total = np.zeros(scan_shape(width, mix.shape[1]))
-    for columns, left in residuals(base):
-        z, left = terms.standardised(columns, request["order"]), np.nan_to_num(left) @ mix
+    for Z, left, w in residuals(base):
+        z, left = terms.standardised(Z, request["order"]), np.nan_to_num(left) @ mix
         for sums in total:
-            for row, weight in zip(sums, left.T, strict=True):
+            for row, weight in zip(sums, w * left.T, strict=True):
                 row += ((z[:, : len(scanned)] * weight[:, None]).T @ z)[scanned]
             z, left = z**2, left**2
     return total
@@ -101,7 +102,9 @@ class PairSearch(ServerHalf):
         self._scan: Arrays | None = None
         #: How many columns were paired with all the others.
         self.n_leaders = terms.n_features
-        self.regression = Regression(design, terms, Constraints(None, most=TYPICAL_PICKS))
+        self.regression = Regression(
+            design, terms, Constraints(None, most=TYPICAL_PICKS, fdr=LEVEL)
+        )
 
     def __getattr__(self, name: str) -> Any:
         return getattr(vars(self).get("regression"), name)
@@ -118,21 +121,23 @@ class PairSearch(ServerHalf):
         if "factors" in self.regression.terms.arrays:
             self.objective, self.has_result = self.regression.objective, self.regression.has_result
         elif self.regression.has_result:
-            self._scan = self._describe_scan(self.regression, total.n_rows)
+            self._scan = self._describe_scan(self.regression)
 
-    def _describe_scan(self, first: Regression, n_rows: int) -> Arrays:
+    def _describe_scan(self, first: Regression) -> Arrays:
         width, n_labels = self.design.setting.n_features, self.design.setting.n_labels
-        centre = first.mean + first.terms.arrays.get("shift", 0.0)
-        self._terms |= {"centre": centre[:width], "unit": first.unit[:width] * np.sqrt(n_rows)}
+        sums = first.sums
+        centre = sums.mean + first.terms.arrays.get("shift", 0.0)
+        self._terms = self._terms if first.terms.per_site else self._terms.pooled()
+        self._terms |= {"centre": centre[:width], "unit": sums.unit[:width] * np.sqrt(sums.weight)}
         fitted, weights = first.residuals.model()
-        weights = weights * first.unit[fitted, None] / (first.label_unit * first.recorded)
+        weights = weights * sums.unit[fitted, None] * mean_of(1 / sums.recorded, sums.label_unit)
         mixes = first.residuals.directions()[:, : most_mixes(width, n_labels)]
-        return (first.terms | self._terms.arrays).arrays | {
+        return self._terms.arrays | {
             "order": np.argsort(-first.scores, kind="stable").astype(np.int64),
             "fitted": fitted,
             "weights": weights,
-            "base": first.rates - first.mean[fitted] @ weights,
-            "mix": mixes / np.sqrt(first.recorded[:, None]),
+            "base": sums.rates - centre[fitted] @ weights,
+            "mix": mixes * sums.label_unit[:, None] / sums.label_unit.max(),
         }
 
     def _shortlist(self, request: Arrays, sums: Array) -> Array:
@@ -142,6 +147,6 @@ class PairSearch(ServerHalf):
         pairs = request["order"][np.argwhere(scanned)]
         owners = groups[pairs]
         sums[0][:, owners[:, 0] == owners[:, 1]] = 0
-        useful = [pick.group for pick in first.picks[: first.count] if pick.surplus > 0]
+        useful = [pick.group for pick in first.picks]
         near = np.isin(owners, [*useful, *self.design.limits.included]).sum(axis=1) > 0
         return np.sort(pairs[beyond_chance(sums[0], sums[1], near, PRODUCTS)], axis=1)

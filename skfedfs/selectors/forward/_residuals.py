@@ -55,11 +55,11 @@ class Chance:
     ----------
     covariance : ndarray of shape (n_labels, n_labels)
         TᵀT, scaled to trace 1.
-    freedom : int
+    freedom : float
         The number of rows, less that of the intercepts.
     """
 
-    def __init__(self, covariance: Array, freedom: int) -> None:
+    def __init__(self, covariance: Array, freedom: float) -> None:
         self.covariance = covariance.copy()
         self._freedom = freedom
 
@@ -94,30 +94,30 @@ class Residuals:
         Marks the terms that are not constant. Their diagonal entries of G are 1.
     ridge : ndarray of shape (n_terms,)
         What is added to that diagonal.
-    chance : Chance or None
-        Is kept up to date, if given.
+    chance : Chance
+        Is kept up to date.
     """
 
-    def __init__(self, cross: Array, varying: Array, ridge: Array, chance: Chance | None) -> None:
+    def __init__(self, cross: Array, varying: Array, ridge: Array, chance: Chance) -> None:
         self.cross = np.array(cross * varying[:, None], order="F")
         self.ridged = Elimination(varying * (1 + ridge))
         # With a ridge, a copy of a pick keeps some gain. Only the plain residual tells it apart.
         self.plain = Elimination(varying * 1.0)
         self.chance = chance
-        self._whole_cross = cross
-        self._effects = np.empty((0, cross.shape[1]))
+        #: C before any term was taken, and what each direction of `plain` took of the labels.
+        self.whole_cross = cross
+        self.effects = np.empty((0, cross.shape[1]))
 
     def take(self, term: int, column: Array) -> tuple[float, float]:
         """Take `term`, given its column of G; return its gain with the ridge and without."""
         gain = explained = 0.0
         if (left := self.plain.left[term]) > SPENT:
-            effect = self._whole_cross[term] - self.plain.factor[:, term] @ self._effects
+            effect = self.whole_cross[term] - self.plain.factor[:, term] @ self.effects
             effect /= np.sqrt(left)
-            self._effects = np.vstack([self._effects, effect])
+            self.effects = np.vstack([self.effects, effect])
             self.plain.remove(term, column)
             explained = float(effect @ effect)
-            if self.chance is not None:
-                self.chance.remove(effect)
+            self.chance.remove(effect)
         if (left := self.ridged.left[term]) > SPENT:
             step = self.cross[term] / np.sqrt(left)
             component = self.ridged.remove(term, column)
@@ -130,8 +130,6 @@ class Residuals:
 
         The one that varies most comes first, and there is at least one.
         """
-        if self.chance is None:
-            raise ValueError("The residuals' directions need the labels' covariance.")
         values, vectors = np.linalg.eigh(self.chance.covariance)
         return vectors[:, ::-1][:, : max(1, np.count_nonzero(values > SPENT))]
 
@@ -139,7 +137,7 @@ class Residuals:
         """Return the terms taken, and their ridge coefficients for each label."""
         terms = np.array(self.ridged.pivots, dtype=np.int64)
         if not len(terms):
-            return terms, self._whole_cross[terms]
+            return terms, self.whole_cross[terms]
         root = self.ridged.factor[:, terms]
-        steps = solve_triangular(root, self._whole_cross[terms], trans="T")
+        steps = solve_triangular(root, self.whole_cross[terms], trans="T")
         return terms, solve_triangular(root, steps)

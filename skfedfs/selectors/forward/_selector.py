@@ -2,29 +2,36 @@
 
 import warnings
 from collections.abc import Mapping
+from math import comb
 from numbers import Real
 from typing import Any, Self
 
 import numpy as np
+from sklearn.utils import Tags
 
 from skfedfs._advice import option
+from skfedfs._data import Data
 from skfedfs._utils import Array, Matrix, sparse_if_mostly_zero
 from skfedfs._validation import NON_NEGATIVE, POSITIVE, Interval, StrOptions
-from skfedfs.federation import Arrays, Federation, Method, Setting, check_arrays
+from skfedfs.federation import Arrays, Federation, Method, Setting, WeightedEstimator, check_arrays
 from skfedfs.selectors._base import BaseFederatedSelector
 from skfedfs.selectors._grouping import Grouping
 from skfedfs.selectors.forward._disclosure import DISCLOSURE
 from skfedfs.selectors.forward._greedy import Constraints, TermKind
 from skfedfs.selectors.forward._method import exact_forward
 from skfedfs.selectors.forward._private import private_forward
-from skfedfs.selectors.forward._regression import Problem
+from skfedfs.selectors.forward._problem import Problem
+from skfedfs.selectors.forward._terms import PRODUCTS
 from skfedfs.selectors.forward._warnings import warn_of_findings
+from skfedfs.summaries import Curves
 
 #: For clients with fewer entries than this, each call into SciPy costs more than sparsity saves.
 _SMALL_CLIENT = 200_000
+#: The stored arrays that list columns.
+_LISTS = "curves", "pairs", "giveaways"
 
 
-class FederatedForwardSelector(BaseFederatedSelector):
+class FederatedForwardSelector(BaseFederatedSelector, WeightedEstimator):
     r"""Pick columns one at a time, with the result that the pooled rows would give.
 
     Clients send sums over their rows: of each column and label, and of their products. From the
@@ -34,26 +41,31 @@ class FederatedForwardSelector(BaseFederatedSelector):
 
         \min_W \|Z_S W - T\|^2 + \lambda \sum_{j \in S} \|Z_j\|^2 \|W_j\|^2,
 
-    where :math:`Z` and :math:`T` are the centred features and labels. Each pick is judged by what
-    it adds to those before it, so a copy of a pick is passed over. Unless site effects are removed,
-    the picks do not depend on how the rows are split among clients. NaN in Y is a label that the
-    row does not record.
+    where :math:`Z` and :math:`T` are the features and labels, centred within each client. Each pick
+    is judged by what it adds to those before it, so a copy of a pick is passed over. NaN in Y is a
+    label that the row does not record.
 
     Parameters
     ----------
     n_features_to_select : int, float, "auto" or None, default=None
         A count, a share, or None for half, or with a `budget` for as many as it allows. "auto"
-        stops where further columns explain no more than useless ones would by chance. Time and
-        memory grow with this number, so give a count for wide data.
-    site_effects : {"keep", "remove"}, default="keep"
+        keeps the columns that pass a test at the rate `fdr`, which may be none. Time and memory
+        grow with this number, so give a count for wide data.
+    fdr : float, default=0.1
+        The false discovery rate that "auto" allows: the expected share of useless columns in the
+        list, and the chance that its weakest column is useless.
+    site_effects : {"auto", "keep", "remove"}, default="auto"
         "remove" gives each client an intercept of its own, so that a column gains nothing by
-        telling sites apart. Use it for real sites. "keep" warns of a pick that mostly does so.
+        telling sites apart, and needs `client_ids`. With "keep" the picks do not depend on how the
+        rows are split. "auto" is "remove", unless the labels hardly vary within clients or the fit
+        is private.
     terms : {"linear", "curves", "pairs"}, default="linear"
-        "curves" lets each column's line bend at its pooled thirds, which finds a U-shaped risk.
-        "pairs" also finds columns that matter through their product.
+        "curves" is for tables. It finds a U-shaped risk, takes NaN and wild values in X, and
+        weighs a rare label like a common one. "pairs" also finds columns that matter through
+        their product.
     include : array-like of str or int, default=None
-        Names or positions of columns to select whatever they gain. They count as picks, and the
-        others are judged by what they add to them.
+        Names or positions of columns to select whatever they gain. A variable's name stands for its
+        columns ``name=category``. They count as picks, and the others are judged by what they add.
     feature_groups : array-like of shape (n_features,) or dict, default=None
         An id for each column, in order or by name. A group is kept or dropped whole, and counts as
         one in `n_features_to_select`.
@@ -91,8 +103,15 @@ class FederatedForwardSelector(BaseFederatedSelector):
     ----------
     gains_ : ndarray of shape (n_picks,)
         The share of the labels' variance by which each pick, a column or a group, lowered the
-        objective, in the order of `ranking_`. With "auto" it includes the picks that were tried
-        and not kept. In a private fit, each pick's share of the evidence in the noisy table.
+        objective, in the order of `ranking_`. In a private fit, each pick's share of the evidence
+        in the noisy table.
+    p_values_ : ndarray of shape (n_features,)
+        How often a useless column would add as much to the other picks of the search. The columns
+        of a group share one test. They do not allow for the selection, as `fdr` does. NaN in a
+        private fit, and in a result that 0.2.0 saved.
+    giveaways_ : ndarray of int
+        The selected columns of whose variance the labels explain over 70%. Such a column is often
+        derived from a label, or recorded after it.
     curves_ : ndarray of int
         The selected columns that entered through a curve: their bends explained more than chance
         would, and more than their straight line.
@@ -149,7 +168,8 @@ class FederatedForwardSelector(BaseFederatedSelector):
             *BaseFederatedSelector._parameter_constraints["n_features_to_select"],
             StrOptions({"auto"}),
         ],
-        "site_effects": [StrOptions({"keep", "remove"})],
+        "fdr": [Interval(Real, 0, 1, closed="neither")],
+        "site_effects": [StrOptions({"auto", "keep", "remove"})],
         "terms": [StrOptions({"linear", "curves", "pairs"})],
         "costs": ["array-like", Mapping, None],
         "budget": [POSITIVE, None],
@@ -158,14 +178,15 @@ class FederatedForwardSelector(BaseFederatedSelector):
         "focus": [Interval(Real, 1, 8, closed="both")],
         "gram": [StrOptions({"auto", "whole", "columns"})],
     }
-    takes_unrecorded = keeps_dtype = True
+    takes_unrecorded = takes_weights = keeps_dtype = True
     disclosure = DISCLOSURE
 
     def __init__(
         self,
         n_features_to_select: int | float | str | None = None,
         *,
-        site_effects: str = "keep",
+        fdr: float = 0.1,
+        site_effects: str = "auto",
         terms: str = "linear",
         include: Any = None,
         feature_groups: Any = None,
@@ -181,6 +202,7 @@ class FederatedForwardSelector(BaseFederatedSelector):
         verbose: int = 0,
     ) -> None:
         self.n_features_to_select = n_features_to_select
+        self.fdr = fdr
         self.site_effects = site_effects
         self.terms = terms
         self.include = include
@@ -195,6 +217,14 @@ class FederatedForwardSelector(BaseFederatedSelector):
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
+
+    def _fit(self, data: Data) -> None:
+        if self.site_effects == "remove" and data.clients is None:
+            raise ValueError(
+                f"{option('site_effects', 'remove')} needs client_ids, to know each row's site. In "
+                "a Pipeline, pass them to the step, as in select__client_ids=ids."
+            )
+        super()._fit(data)
 
     def _storage(self, X: Matrix, n_clients: int) -> Matrix:
         return X if X.size < _SMALL_CLIENT * n_clients else sparse_if_mostly_zero(X)
@@ -225,9 +255,9 @@ class FederatedForwardSelector(BaseFederatedSelector):
         if self.costs is None:
             if self.budget is not None:
                 raise ValueError(f"A budget needs {option('costs')}, one for each column.")
-            return Constraints(n_picks, grouping.included)
+            return Constraints(n_picks, grouping.included, fdr=self.fdr)
         costs = grouping.costs(self.costs, setting.feature_names)
-        limits = Constraints(n_picks, grouping.included, costs, self.budget or np.inf)
+        limits = Constraints(n_picks, grouping.included, costs, self.budget or np.inf, fdr=self.fdr)
         least = costs[list(grouping.included)].sum() if grouping.included else costs.min()
         if least > limits.funds:
             what = "the included columns cost" if grouping.included else "the cheapest pick costs"
@@ -236,40 +266,63 @@ class FederatedForwardSelector(BaseFederatedSelector):
 
     def _adopt(self, server: Any, setting: Setting) -> None:
         super()._adopt(server, setting)
-        groups = self._fitted_grouping().groups
-        picks = server.picks[: server.count] if setting.mechanism is None else []
-        curved = [pick.group for pick in picks if pick.entry == TermKind.CURVE]
-        pairs = [pick.pair for pick in picks if pick.pair]
-        count = max(1, server.count) if self.n_features_to_select == "auto" else None
-        self._keep(server.gains, count, np.flatnonzero(np.isin(groups, curved)), np.array(pairs))
+        groups, found = self._fitted_grouping().groups, {}
         if setting.mechanism is None:
-            warn_of_findings(server, np.isin(groups, [pick.group for pick in picks]), setting)
+            curved = [pick.group for pick in server.picks if pick.entry == TermKind.CURVE]
+            found = {
+                "curves": np.flatnonzero(np.isin(groups, curved)),
+                "pairs": np.array([pick.pair for pick in server.picks if pick.pair]),
+                "giveaways": np.flatnonzero(np.isin(groups, server.giveaways())),
+                "p_values": server.p_values()[groups],
+            }
+            warn_of_findings(server, self.site_effects, setting)
+        count = len(server.gains) if self.n_features_to_select == "auto" else None
+        self._keep(server.gains, count, found)
 
-    def _keep(self, gains: Array, count: int | None, curves: Array, pairs: Array) -> None:
-        if self.budget is not None and not len(gains):
+    def _keep(self, gains: Array, count: int | None, found: Arrays) -> None:
+        if self.budget is not None and count is None and not len(gains):
             raise ValueError(f"No column that varies is within {option('budget', self.budget)}.")
         self.gains_, self._automatic_count = gains, count
         self.n_features_to_select_ = int(super()._get_support_mask().sum())
         selected = self.ranking_ <= self.n_features_to_select_
-        curves, pairs = curves.astype(np.intp), pairs.astype(np.intp).reshape(-1, 2)
-        self.curves_, self.pairs_ = curves[selected[curves]], pairs[selected[pairs[:, 0]]]
+        curves, pairs, giveaways = (found.get(name, np.zeros(0)).astype(np.intp) for name in _LISTS)
+        self.curves_, self.giveaways_ = curves[selected[curves]], giveaways[selected[giveaways]]
+        self.pairs_ = pairs.reshape(-1, 2)[selected[pairs.ravel()[::2]]]
+        self.p_values_ = found.get("p_values", np.full(len(selected), np.nan))
+
+    @property
+    def _found(self) -> Arrays:
+        """What the search found besides its picks. A private fit makes no tests."""
+        found = {"curves": self.curves_, "pairs": self.pairs_}
+        if np.isnan(self.p_values_).any():
+            return found
+        return found | {"giveaways": self.giveaways_, "p_values": self.p_values_}
 
     def _export(self) -> Arrays:
-        count = np.array(self._automatic_count or 0)
-        own = {"gains": self.gains_, "count": count, "curves": self.curves_, "pairs": self.pairs_}
+        own = {"gains": self.gains_, "count": np.array(self._automatic_count or 0)} | self._found
         return super()._export() | {name: array.astype(np.float64) for name, array in own.items()}
 
     def _import(self, arrays: Arrays, setting: Setting) -> None:
-        own = {name: arrays[name] for name in arrays.keys() & {"gains", "count", "curves", "pairs"}}
+        own = {
+            name: arrays[name] for name in arrays.keys() & {"gains", "count", "p_values", *_LISTS}
+        }
         shapes = {name: (np.size(own.get(name, ())),) for name in ("gains", "curves")}
+        if "p_values" in own:
+            shapes |= {
+                "p_values": (setting.n_features,),
+                "giveaways": (np.size(own.get("giveaways", ())),),
+            }
         check_arrays(own, shapes | {"count": (), "pairs": (np.size(own.get("pairs", ())) // 2, 2)})
         super()._import({name: arrays[name] for name in arrays.keys() - own.keys()}, setting)
-        grouping = self._fitted_grouping()
-        if own["count"] not in range(len(grouping) + 1) or len(own["gains"]) > len(grouping):
+        grouping, gains = self._fitted_grouping(), own["gains"]
+        if own["count"] not in range(len(grouping) + 1) or len(gains) > len(grouping):
             raise ValueError("its count is not one of columns")
-        if not np.isin(np.r_[own["curves"], own["pairs"].ravel()], range(setting.n_features)).all():
-            raise ValueError("its curves and pairs are not columns")
-        self._keep(own["gains"], int(own["count"]) or None, own["curves"], own["pairs"])
+        if not all(np.isin(own.get(name, 0), range(setting.n_features)).all() for name in _LISTS):
+            raise ValueError("its curves, pairs and giveaways are not columns")
+        if not np.array_equal(p_values := own.get("p_values", 0), np.clip(p_values, 0, 1)):
+            raise ValueError("its p-values are not from 0 to 1")
+        # A count of 0 stands for a fixed count, unless there is no pick at all.
+        self._keep(gains, int(own["count"]) or (None if len(gains) else 0), own)
 
     @property
     def nests(self) -> bool:  # type: ignore[override]
@@ -278,13 +331,15 @@ class FederatedForwardSelector(BaseFederatedSelector):
 
     def parameters_per_label(self, setting: Setting) -> int:
         """Count the model on all columns, which the sums give."""
-        return setting.n_features * (1 if self.terms == "linear" else 3) + 1
+        width = setting.n_features
+        products = min(PRODUCTS, comb(width, 2)) if self.terms == "pairs" else 0
+        return width * (1 if self.terms == "linear" else Curves.MOST_TERMS) + products + 1
 
     def narrowed(self, kept: Any, setting: Setting) -> Self:
         """Return a fitted copy whose `n_features_to_select` is `kept`."""
         narrow = super().narrowed(kept, setting)
         gains = self.gains_[: narrow._n_kept(self._fitted_grouping())]
-        narrow._keep(gains, self._automatic_count, self.curves_, self.pairs_)
+        narrow._keep(gains, self._automatic_count, self._found)
         return narrow
 
     def _n_picks(self, grouping: Grouping) -> int:
@@ -313,3 +368,8 @@ class FederatedForwardSelector(BaseFederatedSelector):
                 stacklevel=3,
             )
         return mask
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self.terms != "linear"
+        return tags

@@ -1,11 +1,9 @@
 """The sums over a client's rows that forward selection needs, and how they are centred.
 
-``x`` and ``xx`` are the sums of the terms and of their squares, ``y`` those of the labels, and
-``xy`` and ``yy`` those of the products. Of the terms' Gram matrix there are ``pairs``, all that is
-above the diagonal, ``inner``, the entries within blocks, or ``gram``, some whole columns.
+``x``, ``xx`` and ``xxx`` are the sums of the terms' powers, ``y`` those of the labels, and ``xy``
+and ``yy`` those of the products. Of the terms' Gram matrix there are ``pairs``, all that is above
+the diagonal, ``inner``, the entries within blocks, or ``gram``, some whole columns.
 """
-
-from collections.abc import Collection
 
 import numpy as np
 from scipy import sparse
@@ -13,30 +11,47 @@ from scipy.spatial.distance import squareform
 
 from skfedfs._utils import Array, Matrix
 from skfedfs.federation import Arrays
-from skfedfs.selectors.forward._gains import Blocks
+from skfedfs.selectors.forward._blocks import Blocks
 from skfedfs.selectors.forward._terms import label_rates
-from skfedfs.summaries._sums import inner_products
+from skfedfs.summaries import inner_products, mean_of
 
 
-def first_sums(Z: Matrix, Y: Matrix, wanted: Collection[str], blocks: Blocks | None) -> Arrays:
-    """Return the sums that start a search, with those of the optional ones that are `wanted`."""
-    ones = np.ones(Z.shape[0])
+def first_sums(
+    Z: Matrix, Y: Matrix, weights: Array | None, blocks: Blocks | None, whole: bool
+) -> Arrays:
+    """Return the sums that start a search, with the `whole` Gram matrix or that within `blocks`."""
+    w = np.ones(Z.shape[0]) if weights is None else weights
+    sums = {"y": w @ Y}
     if sparse.issparse(Z):
-        squares = np.bincount(Z.indices, Z.data**2, minlength=Z.shape[1]).astype(np.float64)
+        power = np.repeat(w, np.diff(Z.indptr))
+        for name in ("x", "xx", "xxx"):
+            power *= Z.data
+            sums[name] = np.bincount(Z.indices, power, Z.shape[1]).astype(np.float64)
     else:
-        squares = np.einsum("ij,ij->j", Z, Z)
-    sums = {"x": ones @ Z, "xx": squares, "y": ones @ Y, "xy": inner_products(Z, Y)}
-    if "yy" in wanted:
-        sums["yy"] = inner_products(Y, Y)
-    if "pairs" in wanted:
+        power = Z * Z
+        sums |= {"x": w @ Z, "xx": w @ power, "xxx": w @ np.multiply(power, Z, out=power)}
+    Z, Y = _rooted(Z, weights), _rooted(Y, weights)
+    sums |= {"xy": inner_products(Z, Y), "yy": inner_products(Y, Y)}
+    if whole:
         sums["pairs"] = squareform(inner_products(Z, Z), checks=False)
-    if blocks is not None:
+    elif blocks is not None:
         sums["inner"] = _within_blocks(Z, blocks)
     return sums
 
 
-def gram_columns(Z: Matrix, columns: Array) -> Array:
+def _rooted(Z: Matrix, weights: Array | None) -> Matrix:
+    """Scale rows so that their products are weighted."""
+    if weights is None:
+        return Z
+    if not sparse.issparse(Z):
+        return Z * np.sqrt(weights)[:, None]
+    roots = np.repeat(np.sqrt(weights), np.diff(Z.indptr))
+    return sparse.csr_array((Z.data * roots, Z.indices, Z.indptr), shape=Z.shape)
+
+
+def gram_columns(Z: Matrix, weights: Array | None, columns: Array) -> Array:
     """Return these columns of ZᵀZ, as rows."""
+    Z = _rooted(Z, weights)
     batch = Z[:, columns]
     # A small batch that is full enough is multiplied faster as an array.
     if sparse.issparse(Z) and Z.shape[0] * len(columns) <= min(2**20, 25 * batch.nnz):
@@ -63,26 +78,26 @@ def _within_blocks(Z: Matrix, blocks: Blocks) -> Array:
     return np.concatenate(pieces)
 
 
-def centred(sums: Arrays, n_rows: int, n_labels: int, blocks: Blocks | None) -> Arrays:
+def centred(sums: Arrays, n_rows: float, n_labels: int, blocks: Blocks | None) -> Arrays:
     """Return `first_sums` as they would be for centred terms and labels, with ``tt`` for ``x``.
 
     ``tt`` holds the labels' sums of squares. A label is centred on the rows that record it, and is
     0 on the others. That is the same as filling its gaps with its rate.
     """
     x, y = sums["x"], sums["y"]
-    mean, rates = x / n_rows, label_rates(y, n_rows, n_labels)[0]
+    mean, rates = mean_of(x, n_rows), label_rates(y, n_rows, n_labels)[0]
 
     def filled(array: Array) -> Array:
         return array if len(y) == n_labels else array[:, :n_labels] + array[:, n_labels:] * rates
 
     result = {
         "xx": sums["xx"] - mean * x,
+        "xxx": sums["xxx"] - mean * (3 * sums["xx"] - 2 * mean * x),
         "y": y,
-        "tt": y[:n_labels] * (1 - rates),
+        "tt": y[:n_labels] * (1 - rates) * (rates < 1 - 1e-12),
         "xy": filled(sums["xy"] - np.outer(mean, y)),
+        "yy": filled(filled(sums["yy"] - np.outer(y, mean_of(y, n_rows))).T),
     }
-    if "yy" in sums:
-        result["yy"] = filled(filled(sums["yy"] - np.outer(y, y / n_rows)).T)
     if "pairs" in sums:
         result["pairs"] = sums["pairs"] - squareform(np.outer(mean, x), checks=False)
     if blocks is not None:

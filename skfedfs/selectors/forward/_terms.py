@@ -1,22 +1,23 @@
 """The terms of forward selection's regression, and how a client reads its rows as terms.
 
-The terms are the columns, then any hinges max(x, knot), then any products of two standardised
+The terms are the columns or those of their curves, and then any products of two standardised
 columns. A request describes them in full, so a client remembers nothing about them.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy import sparse
 
-from skfedfs._rows import blocks, take
+from skfedfs._rows import take
 from skfedfs._utils import Array, Matrix, dense
 from skfedfs.federation import Arrays
-from skfedfs.selectors.forward._gains import Blocks
+from skfedfs.selectors.forward._blocks import Blocks
+from skfedfs.summaries import BEND, Curves, mean_of, weighted_blocks
 
-#: The most hinges for each column, and the most products, that a request may ask for.
-HINGES, PRODUCTS = 2, 256
+#: The most products that a request may ask for.
+PRODUCTS = 256
 
 
 def checked(
@@ -45,97 +46,107 @@ def checked(
 
 @dataclass(frozen=True)
 class Terms:
-    """A list of terms, held as the arrays that describe it in a request.
+    """A list of terms, and the `arrays` by which a request adds to it.
 
-    ``hinged`` and ``knots`` give each hinge's column and knot. ``factors`` gives each product's two
-    columns, which ``centre`` and ``unit`` standardise. ``shift`` is subtracted from the terms.
+    ``factors`` gives each product's two columns, which ``centre`` and ``unit`` standardise.
+    ``pooled`` asks for sums that the server will centre, and ``shift`` is then subtracted first.
     """
 
     n_features: int
+    curves: Curves | None = None
     arrays: Arrays = field(default_factory=dict)
 
-    @classmethod
-    def of(cls, request: Arrays, n_features: int) -> "Terms":
+    def of(self, request: Arrays) -> "Terms":
         """Read the terms of a request, or raise ValueError."""
-        arrays = {}
-        if request.keys() & {"hinged", "knots"}:
-            most = range(HINGES * n_features + 1)
-            arrays["hinged"] = checked(request, "hinged", (most,), n_features)
-            arrays["knots"] = checked(request, "knots", arrays["hinged"].shape)
-            if np.bincount(arrays["hinged"]).max(initial=0) > HINGES:
-                raise ValueError(f"The request gives a column more than {HINGES} hinges.")
+        terms, width = self, self.n_features
+        if "pooled" in request:
+            terms |= {"pooled": checked(request, "pooled", ())}
         if "factors" in request:
-            arrays["factors"] = checked(request, "factors", (range(PRODUCTS + 1), 2), n_features)
+            terms |= {"factors": checked(request, "factors", (range(PRODUCTS + 1), 2), width)}
         if request.keys() & {"factors", "centre", "unit"}:
-            arrays |= {name: checked(request, name, (n_features,)) for name in ("centre", "unit")}
+            terms |= {name: checked(request, name, (width,)) for name in ("centre", "unit")}
         if "shift" in request:
-            arrays["shift"] = checked(request, "shift", (len(cls(n_features, arrays)),))
-        return cls(n_features, arrays)
+            if terms.per_site:
+                raise ValueError("The request has a 'shift' for sums that each site centres.")
+            terms |= {"shift": checked(request, "shift", (len(terms),))}
+        return terms
+
+    def pooled(self) -> "Terms":
+        """Return the same terms, centred on the pooled rows."""
+        return self | {"pooled": np.ones(())}
 
     @property
-    def hinged(self) -> Array:
-        """The column of each hinge."""
-        return self.arrays.get("hinged", np.empty(0, dtype=np.int64))
+    def per_site(self) -> bool:
+        """Whether each client centres its sums by itself."""
+        return "pooled" not in self.arrays
+
+    @property
+    def columns(self) -> Array:
+        """The column of each term that is no product."""
+        return np.arange(self.n_features) if self.curves is None else self.curves.columns
 
     @property
     def factors(self) -> Array:
         """The two columns of each product."""
         return self.arrays.get("factors", np.empty((0, 2), dtype=np.int64))
 
+    @property
+    def bends(self) -> Array:
+        """Marks the terms that bend a column's line."""
+        own = np.zeros(self.n_features) if self.curves is None else self.curves.kinds == BEND
+        return np.r_[own, np.zeros(len(self.factors))] > 0
+
     def __len__(self) -> int:
-        return self.n_features + len(self.hinged) + len(self.factors)
+        return len(self.columns) + len(self.factors)
 
     def __or__(self, arrays: Arrays) -> "Terms":
-        return Terms(self.n_features, self.arrays | arrays)
+        return replace(self, arrays=self.arrays | arrays)
 
     def blocks(self, groups: Array) -> Blocks:
         """Gather the terms by the groups of their columns. Each product is a further block."""
-        products = groups.max() + 1 + np.arange(len(self.factors))
-        return Blocks(np.r_[groups, groups[self.hinged], products])
+        return Blocks(np.r_[groups[self.columns], groups.max() + 1 + np.arange(len(self.factors))])
 
     def read(
-        self, X: Matrix, *others: Matrix, own_origin: bool, width: float = 0
-    ) -> Iterator[tuple[Matrix, ...]]:
-        """Yield, block by block, the terms and the same rows of `others`.
+        self, X: Matrix, Y: Matrix, weights: Array | None, shifted: bool = True, width: float = 0
+    ) -> Iterator[tuple[Matrix, Matrix, Array | None]]:
+        """Yield, block by block, the terms, labels and weights of the rows that count.
 
-        With `own_origin` the terms are measured from the client's first row, for sums that it will
-        centre by itself. No offset then cancels, and a term that is constant here is exactly 0.
+        A client that centres by itself measures `shifted` terms from its first row. No offset then
+        cancels, and a term that is constant here is exactly 0.
         """
-        shift = self.arrays.get("shift")
-        width += 2 * len(self.factors) + (0 if sparse.issparse(X) else 2 * len(self.hinged))
-        for number, (columns, *rest) in enumerate(blocks(X, *others, width=width)):
-            Z = self._evaluate(columns)
-            if own_origin and number == 0:
+        shift = self.arrays.get("shift") if shifted else None
+        width += 2 * len(self.factors) + (0 if sparse.issparse(X) else 2 * len(self))
+        for x, y, w in weighted_blocks(X, Y, weights=weights, width=width):
+            if w is not None and not w.all():
+                x, y, w = (each[np.flatnonzero(w)] for each in (x, y, w))
+            Z = self._evaluate(x)
+            if shifted and self.per_site and shift is None and Z.shape[0]:
                 shift = dense(take(Z, slice(1))).ravel()
                 if sparse.issparse(Z):  # a term with a zero has no offset to speak of
                     shift *= np.bincount(Z.indices, minlength=len(self)) == Z.shape[0]
-            yield (Z if shift is None else _shifted(Z, shift)), *rest
+            yield Z if shift is None else _shifted(Z, shift), y, w
 
-    def standardised(self, X: Matrix, columns: Array) -> Array:
-        """Return these columns of a block, standardised."""
+    def centred_at(self, X: Matrix, Y: Matrix, weights: Array | None) -> "Terms":
+        """Return the terms with their products taken about this client's own means."""
+        total, count = np.zeros(len(self.columns)), 0.0
+        for Z, _, w in replace(self, arrays={}).read(X, Y, weights, shifted=False):
+            w = np.ones(Z.shape[0]) if w is None else w
+            total, count = total + w @ Z, count + w.sum()
+        return self | {"centre": mean_of(total[: self.n_features], count)}
+
+    def standardised(self, Z: Matrix, columns: Array) -> Array:
+        """Return these columns of a block of unshifted terms, standardised."""
         centre, unit = self.arrays["centre"][columns], self.arrays["unit"][columns]
-        return (dense(X[:, columns]) - centre) * unit
+        return (dense(Z[:, columns]) - centre) * unit
 
     def _evaluate(self, X: Matrix) -> Matrix:
-        if len(self) == self.n_features:
-            return X
-        knots, hinged = self.arrays.get("knots", np.empty(0)), self.hinged
-        products = np.empty((X.shape[0], 0))
-        if len(self.factors):
-            products = np.multiply(*(self.standardised(X, each) for each in self.factors.T))
-        # A hinge is taken less its value at 0, which keeps a sparse matrix sparse.
-        if sparse.issparse(X):
-            hinges = X[:, hinged]
-            knots = knots[hinges.indices]
-            hinges.data = np.maximum(hinges.data, knots) - knots.clip(min=0)
-            return sparse.hstack([X, hinges, sparse.csr_array(products)], format="csr")
-        terms = np.empty((len(self), len(X)))  # one to a row, so that each is copied in one piece
-        columns, hinges, rest = np.split(terms, self.n_features + np.array([0, len(hinged)]))
-        columns[:], rest[:] = X.T, products.T
-        columns.take(hinged, axis=0, out=hinges, mode="clip")
-        np.maximum(hinges, knots[:, None], out=hinges)
-        hinges -= knots.clip(min=0)[:, None]
-        return terms.T
+        Z = X if self.curves is None else self.curves.terms(X)
+        if not len(self.factors):
+            return Z
+        products = np.multiply(*(self.standardised(Z, each) for each in self.factors.T))
+        if sparse.issparse(Z):
+            return sparse.hstack([Z, sparse.csr_array(products)], format="csr")
+        return np.hstack([Z, products])
 
 
 def _shifted(Z: Matrix, shift: Array) -> Matrix:
@@ -155,10 +166,11 @@ def with_gaps(Y: Matrix) -> Matrix:
     return sparse.csr_array((values, places, Y.indptr), shape=(Y.shape[0], 2 * Y.shape[1]))
 
 
-def label_rates(counts: Array, n_rows: int, n_labels: int) -> tuple[Array, Array]:
+def label_rates(counts: Array, n_rows: float, n_labels: int) -> tuple[Array, Array]:
     """Return each label's rate among the rows that record it, and the number of those rows.
 
     `counts` holds the sums of the labels, or of `with_gaps` of them.
     """
     recorded = n_rows - (counts[n_labels:] if len(counts) > n_labels else np.zeros(n_labels))
-    return counts[:n_labels] / recorded.clip(min=1), recorded
+    recorded = recorded * (np.abs(recorded) > 1e-12 * n_rows)  # sums of weights are rounded
+    return mean_of(counts[:n_labels], recorded), recorded

@@ -3,51 +3,41 @@
 import warnings
 from typing import Any
 
-import numpy as np
-
 from skfedfs._advice import option
-from skfedfs._utils import Array
 from skfedfs.federation import Setting
 from skfedfs.selectors._grouping import title
+from skfedfs.selectors.forward._pair_search import PairSearch
 from skfedfs.summaries import WildValueWarning
 
 _MOST_NAMED = 8
 
 
 class SiteEffectWarning(UserWarning):
-    """A selected column mostly tells sites apart, so it may say nothing about their rows."""
+    """Labels hardly vary within sites, so a selected column may only tell the sites apart."""
 
 
-def warn_of_findings(server: Any, picked: Array, setting: Setting) -> None:
-    """Warn of what the finished server half found. `picked` marks the selected columns."""
-
-    def listed(columns: Array, shares: Array | None = None) -> str:
-        titles = [
-            title(j, setting.feature_names) + ("" if shares is None else f" ({shares[j]:.0%})")
-            for j in columns[:_MOST_NAMED]
-        ]
-        more = f" and {len(columns) - len(titles)} more" if len(columns) > len(titles) else ""
-        return f"column{'s' * (len(columns) > 1)} {', '.join(titles)}{more}"
-
-    if len(columns := np.flatnonzero(picked & (server.site_shares > 0))):
+def warn_of_findings(server: Any, site_effects: str, setting: Setting) -> None:
+    """Warn of what the finished server half found."""
+    if site_effects == "auto" and not server.terms.per_site:
         warnings.warn(
-            "Much of the variance lies between sites, more than their labels explain, in the "
-            f"selected {listed(columns, server.site_shares)}. Such a column can be picked only "
-            "for telling sites apart, which is of no use at any one site or at a new one. Use "
-            f"{option('site_effects', 'remove')}.",
+            "The labels hardly vary within any client, so columns were compared across clients, "
+            "and one can be picked only for telling them apart. If the clients are shards of one "
+            f"population, say so with {option('site_effects', 'keep')}.",
             SiteEffectWarning,
             stacklevel=2,
         )
-    if len(columns := np.flatnonzero(server.wild > 0)):
+    if len(columns := server.sums.wild):
+        titles = ", ".join(title(j, setting.feature_names) for j in columns[:_MOST_NAMED])
+        more = f" and {len(columns) - _MOST_NAMED} more" * (len(columns) > _MOST_NAMED)
         warnings.warn(
-            f"At some site, a few far values make up nearly all the variance of {listed(columns)}, "
-            'which hides what the other rows say. If they are a code for "missing", such as 9999, '
-            "make them gaps. Otherwise put FederatedScaler(robust=True, clip=5) first, as "
-            "`skfedfs select --scale --robust --clip 5` does.",
+            "At some site, a few far values make up nearly all the variance of "
+            f"column{'s' * (len(columns) > 1)} {titles}{more}, which hides what the other rows say "
+            f"from a linear search. Use {option('terms', 'curves')}, and declare any code for a "
+            "missing value, such as 9999.",
             WildValueWarning,
             stacklevel=2,
         )
-    if getattr(server, "n_leaders", setting.n_features) < setting.n_features:
+    if isinstance(server, PairSearch) and server.n_leaders < setting.n_features:
         warnings.warn(
             f"The {setting.n_features:,} columns have too many pairs to scan, so only those with "
             f"one of the {server.n_leaders:,} best columns were tried. Two columns that matter "

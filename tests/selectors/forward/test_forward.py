@@ -2,6 +2,7 @@
 
 import pickle
 import tracemalloc
+from functools import partial
 
 import numpy as np
 import pytest
@@ -10,11 +11,13 @@ from scipy import sparse
 from sklearn.feature_selection import SequentialFeatureSelector
 from sklearn.linear_model import LinearRegression
 
-from skfedfs import FederatedForwardSelector as Forward
+from skfedfs import FederatedForwardSelector
 from skfedfs._data import Data
 from skfedfs.federation import ClientError, Federation, SecureSum, Setting
 from skfedfs.federation.faults import Failing, Scaling, SignFlip
 
+#: These tests compare splits of the rows, which only pooled centring leaves alike.
+Forward = partial(FederatedForwardSelector, site_effects="keep")
 ROUTES = pytest.mark.parametrize("gram", ["whole", "columns"])
 FORMATS = pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 USEFUL = [3, 7, 12, 20]
@@ -219,12 +222,12 @@ def test_auto_keeps_the_useful_columns_only(gram, seed):
     selector = Forward("auto", gram=gram).fit(X, np.tile(Y, 5), np.arange(400) % 4)
     assert_array_equal(selector.get_support(indices=True), USEFUL)
     assert selector.n_features_to_select_ == 4
-    assert len(selector.gains_) < 20
+    assert len(selector.gains_) == 4
 
 
-def test_auto_keeps_one_column_of_noise_and_stops_at_a_perfect_fit():
+def test_auto_keeps_no_noise_and_stops_at_a_perfect_fit():
     X, Y = planted()
-    assert Forward("auto").fit(X, Y[::-1]).n_features_to_select_ == 1
+    assert Forward("auto").fit(X, Y[::-1]).n_features_to_select_ == 0
     X[:, USEFUL] = Y
     assert_array_equal(Forward("auto").fit(X, Y).get_support(indices=True), USEFUL)
 
@@ -253,7 +256,7 @@ def test_sparse_input_stays_sparse_and_within_the_estimate():
     assert selector.get_support(indices=True).max() < 100
     estimate = selector._make_method(Setting(d + 1, 100)).memory([n // 2] * 2, 1, 6 / d)
     assert estimate / 3 < peak < 1.3 * estimate
-    assert len(pickle.dumps(selector)) < 20 * d
+    assert len(pickle.dumps(selector)) < 28 * d
 
 
 def test_a_job_too_large_is_refused():
@@ -293,7 +296,7 @@ def test_working_on_mostly_zeros_sparsely_changes_no_pick(gram, share, monkeypat
     selector = Forward(20, gram=gram)
     assert sparse.issparse(selector._storage(X, 2))
     fast = selector.fit(X, Y, ids)
-    monkeypatch.setattr(Forward, "_storage", lambda self, X, n_clients: X)
+    monkeypatch.setattr(FederatedForwardSelector, "_storage", lambda self, X, n_clients: X)
     plain = Forward(20, gram=gram).fit(X, Y, ids)
     assert set(order(fast)[:4]) == set(USEFUL)
     assert_array_equal(order(fast)[:20], order(plain)[:20])

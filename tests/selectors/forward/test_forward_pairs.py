@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from literal_forward import basis, find_knots_exactly, picked
+from literal_forward import basis, picked
 from numpy.testing import assert_allclose, assert_array_equal
 
 from skfedfs import FederatedForwardSelector as Forward
@@ -38,18 +38,17 @@ def test_auto_finds_next_to_nothing_in_heavy_tailed_noise(terms):
         rng = np.random.default_rng(seed)
         X, Y = rng.exponential(size=(400, 25)).round(1), rng.random((400, 3)) < 0.3
         counts.append(Forward("auto", terms=terms).fit(X, Y).n_features_to_select_)
-    assert sum(counts) <= 7
+    assert sum(counts) <= 1
 
 
-def test_the_gains_are_those_of_a_regression_with_the_product(monkeypatch):
-    find_knots_exactly(monkeypatch)
+def test_the_gains_are_those_of_a_regression_with_the_product():
     X, Y, ids = crossed()
     X = X.round(2)
-    selector = Forward(4, terms="pairs", ridge=0).fit(X, Y, ids)
+    selector = Forward(4, terms="pairs", ridge=0, site_effects="keep").fit(X, Y, ids)
     curves = [basis(x, True) for x in X.T[[3, 17, 5, 9]]]
     Z = np.column_stack([np.ones(900), curves[0][:, 0] * curves[1][:, 0], *curves])
-    left = np.linalg.lstsq(Z, Y.astype(float), rcond=None)[1].sum()
-    assert selector.gains_.sum() == pytest.approx(1 - left / (900 * Y.var(axis=0).sum()))
+    left = np.linalg.lstsq(Z, Y / Y.std(axis=0), rcond=None)[1].sum()
+    assert selector.gains_.sum() == pytest.approx(1 - left / (900 * 3))
 
 
 @pytest.mark.parametrize("per_site", [False, True])
@@ -60,7 +59,8 @@ def test_the_scan_is_its_formula(per_site):
     centre, unit, base, order = rng.random(4), rng.random(4), rng.random(2), np.array([2, 0, 3, 1])
     weights, mix = rng.random((2, 2, 2))
     request = {"order": order, "fitted": [0, 3], "weights": weights, "base": base, "mix": mix}
-    found = _forward_pairs.scan(X, Y, Terms(4, {"centre": centre, "unit": unit}), request, per_site)
+    terms = Terms(4) | {"centre": centre, "unit": unit}
+    found = _forward_pairs.scan(X, Y, None, terms if per_site else terms.pooled(), request)
 
     left = Y - X[:, [0, 3]] @ weights
     r = np.nan_to_num(left - (np.nanmean(left, axis=0) if per_site else base)) @ mix

@@ -2,24 +2,23 @@
 
 import tracemalloc
 import warnings
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import pytest
-from literal_forward import find_knots_exactly, picked, refit
+from literal_forward import picked, refit
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from skfedfs import FederatedForwardSelector as Forward
-from skfedfs import FederatedScaler, _rows
-from skfedfs.datasets import make_federated_multilabel, make_hospitals
+from skfedfs import _rows
+from skfedfs.datasets import make_hospitals
 from skfedfs.federation import DifferentialPrivacy, Federation, SecureSum, Setting
 from skfedfs.federation.faults import Failing
 from skfedfs.selectors import SiteEffectWarning, WildValueWarning
-from skfedfs.summaries._quantiles import RoughKnots
 
 strictly = pytest.mark.filterwarnings("error")
-quietly = pytest.mark.filterwarnings("ignore::skfedfs.selectors.SiteEffectWarning")
 GROUPS = [0, 1, 2, 3, 4, 5, 1, 7, 8, 9, 9, 9]
 
 
@@ -36,7 +35,6 @@ def table(seed=0, n=150):
     return X.round(2), Y.astype(float), sites
 
 
-@quietly
 @pytest.mark.parametrize("site_effects", ["keep", "remove"])
 @pytest.mark.parametrize(
     ("curves", "groups", "include", "gaps", "ridge"),
@@ -48,10 +46,7 @@ def table(seed=0, n=150):
         (True, GROUPS, [4], True, 0.1),
     ],
 )
-def test_matches_a_refit_on_the_rows(
-    site_effects, curves, groups, include, gaps, ridge, monkeypatch
-):
-    find_knots_exactly(monkeypatch)
+def test_matches_a_refit_on_the_rows(site_effects, curves, groups, include, gaps, ridge):
     X, Y, sites = table()
     if gaps:
         Y[sites == 1, 1] = Y[::4, 2] = np.nan
@@ -92,7 +87,6 @@ def test_what_only_names_the_site_is_constant():
         selector.fit(X, sites == 1, sites)
 
 
-@quietly
 @pytest.mark.parametrize("site_effects", ["keep", "remove"])
 @pytest.mark.parametrize("terms", ["linear", "curves", "pairs"])
 def test_blocks_of_rows_and_a_secure_sum_change_nothing(site_effects, terms, monkeypatch):
@@ -112,11 +106,12 @@ def test_curves_do_not_depend_on_the_split_or_on_a_lost_client():
     X, Y, _ = table(n=400)
     X[:, 2] += 1e9
     ids = np.arange(400) % 4
-    expected = Forward(5, terms="curves").fit(X[ids < 3], Y[ids < 3])
-    last = Forward(5, terms="curves", gram="columns").fit(X, Y, ids).n_iter_
+    selector = partial(Forward, 5, terms="curves", site_effects="keep")
+    expected = selector().fit(X[ids < 3], Y[ids < 3])
+    last = selector(gram="columns").fit(X, Y, ids).n_iter_
     federation = Federation(on_client_error="skip", faults={3: Failing(rounds=[last])})
     with pytest.warns(UserWarning, match="Client 3"):
-        found = Forward(5, terms="curves", gram="columns", federation=federation).fit(X, Y, ids)
+        found = selector(gram="columns", federation=federation).fit(X, Y, ids)
     assert_array_equal(found.ranking_, expected.ranking_)
     assert_allclose(found.gains_, expected.gains_, rtol=1e-6)
 
@@ -125,8 +120,8 @@ def test_curves_do_not_depend_on_the_split_or_on_a_lost_client():
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("terms", ["curves", "pairs"])
 def test_auto_finds_what_matters_at_the_hospitals(seed, terms):
-    data = make_hospitals(6000, unrecorded=True, random_state=seed)
-    selector = Forward("auto", site_effects="remove", terms=terms)
+    data = make_hospitals(6000, unrecorded=True, missing=0.1, random_state=seed)
+    selector = Forward("auto", terms=terms)
     selector.set_params(feature_groups=data.feature_groups)
     selector.fit(data.data, data.target, data.client_ids)
     assert selector.get_support()[data.informative].all()
@@ -141,31 +136,34 @@ def test_a_label_that_one_site_lacks_is_not_read_as_absent():
     X = rng.normal(size=(900, 5)) + 2 * np.outer(sites == 0, [0, 0, 0, 0, 1])
     Y = np.column_stack([X[:, 1] + 2 * rng.normal(size=900) > -2, np.zeros(900)]).astype(float)
     Y[sites == 0, 0] = Y[:, 1] = np.nan
-    assert picked(Forward("auto").fit(X, Y, sites)) == [1]
-    assert picked(Forward(1).fit(X, np.nan_to_num(Y), sites)) == [4]
+    assert picked(Forward("auto", site_effects="keep").fit(X, Y, sites)) == [1]
+    assert picked(Forward(1, site_effects="keep").fit(X, np.nan_to_num(Y), sites)) == [4]
     with pytest.raises(ValueError, match="No label varies"):
         Forward(1).fit(X, Y * np.nan, sites)
 
 
-def test_a_pick_that_tells_sites_apart_is_named_with_the_remedy():
-    data = make_hospitals(random_state=0)
-    X = pd.DataFrame(data.data, columns=data.feature_names)
-    with pytest.warns(SiteEffectWarning, match=r"column 'phosphate' \(\d\d%\).*='remove'"):
-        Forward(5).fit(X, data.target, data.client_ids)
-    assert "phosphate" not in (
-        Forward(5, site_effects="remove")
-        .fit(X, data.target, data.client_ids)
-        .get_feature_names_out()
-    )
-
-
 @strictly
-@pytest.mark.parametrize(("n_clients", "n_labels"), [(2, 1), (5, 3), (150, 3)])
-def test_label_skew_alone_is_no_site_effect(n_clients, n_labels):
-    data = make_federated_multilabel(
-        300, 15, n_labels, n_clients=n_clients, n_informative=3, alpha=0.05, random_state=0
-    )
-    assert Forward(15).fit(data.data, data.target, data.client_ids).get_support().all()
+@pytest.mark.parametrize("seed", range(4))
+def test_noise_with_a_small_offset_is_not_picked_by_default(seed):
+    data = make_hospitals(site_offset=0.5, site_risk=1.0, random_state=seed)
+    selector = Forward(10, terms="curves", feature_groups=data.feature_groups)
+    rows = data.data, data.target, data.client_ids
+    assert_array_equal(selector.fit(*rows).get_support(indices=True), data.informative)
+    assert selector.set_params(site_effects="keep").fit(*rows).p_values_[data.offset[0]] < 1e-4
+
+
+@pytest.mark.parametrize("terms", ["linear", "curves", "pairs"])
+def test_clients_of_one_class_each_are_compared_with_each_other(terms):
+    X, Y, _ = table()
+    X[:, 3] += 1e9
+    with pytest.warns(SiteEffectWarning, match="hardly vary.*site_effects='keep'"):
+        found = Forward(4, terms=terms).fit(X, Y[:, 0], Y[:, 0].astype(int))
+    assert_allclose(found.gains_, Forward(4, terms=terms).fit(X, Y[:, 0]).gains_, rtol=1e-5)
+
+
+def test_removing_site_effects_needs_the_sites():
+    with pytest.raises(ValueError, match="'remove' needs client_ids"):
+        Forward(2, site_effects="remove").fit(*table()[:2])
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
@@ -176,21 +174,67 @@ def test_label_skew_alone_is_no_site_effect(n_clients, n_labels):
 def test_a_code_for_missing_is_named(form, column, code, rows):
     data = make_hospitals(3000, random_state=0)
     data.data[rows, column] = code
-    with pytest.warns(WildValueWarning, match=f"of column {column}, .*robust=True"):
+    with pytest.warns(WildValueWarning, match=f"of column {column}, .*terms='curves'"):
         Forward(5, site_effects="remove").fit(form(data.data), data.target, data.client_ids)
 
 
 @strictly
-def test_the_robust_scaler_brings_back_the_column_that_a_code_hid():
+def test_curves_find_the_column_that_a_code_hides_from_a_line():
     data = make_hospitals(3000, random_state=0)
-    X, rest = data.data, (data.target, data.client_ids)
-    selector = Forward(8, site_effects="remove", feature_groups=data.feature_groups)
-    expected = selector.fit(X, *rest).get_support()
-    X[5, 1] = 99999
+    data.data[5, 1] = 99999
+    rows = data.data, data.target, data.client_ids
     with pytest.warns(WildValueWarning):
-        assert not selector.fit(X, *rest).get_support()[1]
-    scaled = FederatedScaler(robust=True, clip=5).fit(X, *rest).transform(X)
-    assert_array_equal(selector.fit(scaled, *rest).get_support(), expected)
+        assert not Forward(8).fit(*rows).get_support()[1]
+    selector = Forward(10, terms="curves", feature_groups=data.feature_groups).fit(*rows)
+    assert_array_equal(selector.get_support(indices=True), data.informative)
+
+
+def test_curves_count_a_rare_outcome_and_a_test_that_was_not_ordered():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(4000, 12))
+    Y = np.c_[0.4 * X[:, :6] + rng.logistic(size=(4000, 6)) > 0, X[:, 6] + X[:, 11] / 2 > 2.8]
+    assert (
+        picked(Forward(1).fit(X[:, :11], Y))
+        != [6]
+        == picked(Forward(1, terms="curves").fit(X[:, :11], Y))
+    )
+    X[Y[:, 0] & (rng.random(4000) < 0.3), 9] = np.nan
+    assert picked(Forward("auto", terms="curves").fit(X, Y[:, 0])) == [9, 0]
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("site_effects", ["keep", "auto"])
+@pytest.mark.parametrize(
+    ("terms", "gram"), [("linear", "columns"), ("curves", "whole"), ("pairs", "columns")]
+)
+def test_weights_are_repeated_rows(form, site_effects, terms, gram):
+    X, Y, sites = table(n=300)
+    Y[:, 0] = (X[:, 3] - X[:, 3].mean()) * (X[:, 7] - 0.5) > 0
+    Y[::7, 1], sites[:9] = np.nan, 3
+    weights = np.random.default_rng(0).integers(4, size=300) * (sites < 3)
+    selector = Forward("auto", site_effects=site_effects, terms=terms, gram=gram)
+    expected = selector.fit(*(each.repeat(weights, axis=0) for each in (X, Y, sites)))._export()
+    for name, found in selector.fit(form(X), Y, sites, sample_weight=weights)._export().items():
+        assert_allclose(found, expected[name], atol=1e-8)
+
+
+def test_weights_that_add_up_to_one_change_nothing_and_privacy_refuses_them():
+    X, Y, sites = table()
+    selector, weights = Forward("auto", terms="curves"), np.full(150, 1 / 150)
+    expected = selector.fit(X, Y, sites).p_values_
+    assert_allclose(selector.fit(X, Y, sites, sample_weight=weights).p_values_, expected, rtol=1e-6)
+    private = Forward(3, federation=Federation(privacy=DifferentialPrivacy(1.0)))
+    with pytest.raises(ValueError, match="no weights"):
+        private.fit(X, Y, sites, sample_weight=weights)
+
+
+def test_include_takes_the_name_of_a_variable():
+    data = make_hospitals(500, random_state=0)
+    X = pd.DataFrame(data.data, columns=data.feature_names)
+    selector = Forward(1, include="ward", feature_groups=data.feature_groups).fit(X, data.target)
+    assert sorted(selector.get_feature_names_out()) == sorted(X.columns[-3:])
+    with pytest.raises(ValueError, match="'wadr', which is not a column. Did you mean 'ward'"):
+        selector.set_params(include=["wadr"]).fit(X, data.target)
 
 
 @pytest.mark.parametrize("choice", [{"terms": "curves"}, {"costs": np.ones(12)}])
@@ -204,27 +248,23 @@ def test_privacy_refuses_what_it_cannot_do(choice):
 @pytest.mark.parametrize(
     "asked",
     [
-        {"hinged": [0, 1]},
+        {"pooled": 1.0},
         {"low": np.zeros(8)},
-        {"hinged": [9], "knots": [0.0]},
-        {"hinged": [0, 0, 0], "knots": [0.0, 1.0, 2.0]},
-        {"hinged": [0], "knots": [np.inf]},
-        {"hinged": [0], "knots": [0.0], "columns": [10]},
+        {"columns": [9]},
         {"factors": [[0, 1]]},
         {"factors": [[0, 9]], "centre": np.zeros(9), "unit": np.ones(9)},
         {"factors": np.zeros((257, 2), int), "centre": np.zeros(9), "unit": np.ones(9)},
-        {"shift": np.zeros(10)},
+        {"shift": np.zeros(9)},
         {"mix": np.ones((2, 1))},
         {"order": np.arange(9)},
     ],
 )
 def test_malformed_terms_are_refused(asked):
     method = Forward(3, terms="pairs", site_effects="remove")._make_method(Setting(9, 2))
-    plan = method.then(np.zeros((2, 2, 9))).plan
-    good = {"hinged": np.arange(1), "knots": np.ones(1)}
-    assert plan(good).shapes["xy"] == (10, 2)
+    plan = method.then(np.zeros(method.first.shape)).plan
+    assert plan({}).shapes["xy"] == (9, 2)
     with pytest.raises(ValueError, match="request"):
-        plan(good | {k: np.array(v) for k, v in asked.items()})
+        plan({k: np.array(v) for k, v in asked.items()})
 
 
 def peak_of(fit):
@@ -259,17 +299,3 @@ def test_a_rare_mark_whose_gaps_hold_its_mean_is_not_wild():
     X[:, 8] = np.arange(900) < 6
     X[10::4, 8] = 6 / 900
     assert Forward(12, site_effects="remove").fit(X, Y, sites).get_support().all()
-
-
-def test_knots_are_near_their_quantiles(monkeypatch):
-    rng = np.random.default_rng(0)
-    X = rng.normal(size=(1000, 5))
-    X = np.c_[X[:, 0] + 1e9, np.exp(3 * X[:, 1]), X[:, 2].clip(min=0), X[:, 3:] > [0.5, 2]]
-    found, summarise = [], RoughKnots.summarise
-    monkeypatch.setattr(RoughKnots, "summarise", lambda *a: found.append(summarise(*a)) or found[0])
-    Forward(1, terms="curves").fit(X, X[:, 3], np.arange(1000) % 3)
-    (knots, usable), levels = found[0], np.array([1 / 3, 2 / 3])
-    assert usable.T.tolist() == [[1, 1], [1, 1], [0, 1], [0, 0], [0, 0]]
-    slack = 0.05 * np.ptp(np.quantile(X, [0.25, 0.75], axis=0), axis=0)
-    assert (knots >= np.quantile(X, levels - 0.021, axis=0) - slack).all()
-    assert (knots <= np.quantile(X, levels + 0.021, axis=0) + slack).all()
