@@ -4,7 +4,7 @@ import copy
 import math
 import os
 from collections.abc import Mapping
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skfedfs._config import to_config
 from skfedfs._utils import Array, Matrix
+from skfedfs._validation import Interval
 from skfedfs._version import __version__
 from skfedfs.federation import PrivacySpent
 from skfedfs.io._names import find_by_name
@@ -49,6 +50,13 @@ class SavedSelection(BaseSelector):
         attribute of numbers, such as `ranking_`, `gains_` and `curves_`, are also that selector's.
     """
 
+    _parameter_constraints = {
+        "n_features_to_select": [
+            *BaseSelector._parameter_constraints["n_features_to_select"],
+            Interval(Integral, 0, None, closed="left"),  # 0 if the search found nothing
+        ]
+    }
+
     selector_: dict[str, Any]
     privacy_spent_: PrivacySpent | None
     feature_names_in_: Array
@@ -66,7 +74,7 @@ class SavedSelection(BaseSelector):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.target_tags.required = False
+        tags.target_tags.required, tags.input_tags.allow_nan = False, True
         return tags
 
 
@@ -167,7 +175,7 @@ def _restore(document: dict[str, Any]) -> SavedSelection:
         raise ValueError("it does not have one name for each column")
     selected = document["selected"]
     best = np.argsort(ranking)[: len(selected)].tolist()
-    if not selected or selected != (best if names is None else [names[j] for j in best]):
+    if selected != (best if names is None else [names[j] for j in best]):
         raise ValueError("its selected columns are not the top of its ranking")
 
     selection = SavedSelection(len(selected))

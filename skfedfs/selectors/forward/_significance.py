@@ -116,7 +116,11 @@ class Significance:
                     parts = own @ factor[:, terms[:, place]]
                     gram[..., place], cross[:, place] = parts.T @ parts, parts.T @ (own @ effects)
                 steps, ranks = self._steps(gram, cross, root)
-                steps /= np.sqrt(1 + np.square(steps).sum(axis=0))  # as if it were not yet taken
+                # The labels are whitened as they would be had the block not been taken.
+                wider = np.linalg.cholesky(
+                    np.einsum("lib,ljb->bij", steps, steps) + np.eye(len(terms))
+                )
+                steps = np.linalg.solve(wider, steps.T).T
                 found[members[at]] = self._p(terms, steps, ranks, len(effects) - ranks)
         return found[kept]
 

@@ -6,7 +6,6 @@ from typing import Any
 from skfedfs._advice import option
 from skfedfs.federation import Setting
 from skfedfs.selectors._grouping import title
-from skfedfs.selectors.forward._pair_search import PairSearch
 from skfedfs.summaries import WildValueWarning
 
 _MOST_NAMED = 8
@@ -37,7 +36,7 @@ def warn_of_findings(server: Any, site_effects: str, setting: Setting) -> None:
             WildValueWarning,
             stacklevel=2,
         )
-    if isinstance(server, PairSearch) and server.n_leaders < setting.n_features:
+    if server.design.terms == "pairs" and server.n_leaders < setting.n_features:
         warnings.warn(
             f"The {setting.n_features:,} columns have too many pairs to scan, so only those with "
             f"one of the {server.n_leaders:,} best columns were tried. Two columns that matter "

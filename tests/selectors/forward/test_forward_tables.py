@@ -233,7 +233,7 @@ def test_include_takes_the_name_of_a_variable():
     X = pd.DataFrame(data.data, columns=data.feature_names)
     selector = Forward(1, include="ward", feature_groups=data.feature_groups).fit(X, data.target)
     assert sorted(selector.get_feature_names_out()) == sorted(X.columns[-3:])
-    with pytest.raises(ValueError, match="'wadr', which is not a column. Did you mean 'ward'"):
+    with pytest.raises(ValueError, match=r"'wadr', which is not a column.*Did you mean 'ward'"):
         selector.set_params(include=["wadr"]).fit(X, data.target)
 
 
