@@ -122,7 +122,7 @@ def test_a_budget_alone_sets_the_count_and_cheap_noise_waits():
     ("wrong", "message"),
     [
         ({"include": ["crb"]}, "'crb', which is not a column. Did you mean 'crp'"),
-        ({"include": ["ward"]}, "Did you mean 'ward=a'"),
+        ({"include": ["wart"]}, "Did you mean 'ward'"),
         ({"include": [8]}, "positions from 0 to 7"),
         ({"include": np.arange(8) < 2}, "positions from 0 to 7"),
         ({"include": [0, 1, 2]}, "below the 3 picks that include= takes up"),

@@ -10,7 +10,6 @@ DISCLOSURE = Disclosure(
     {
         **words.KNOTS,
         "xxx": "the sum of each column's cubes",
-        "rows": "the total weight of the rows here, and how many rows that stands for",
         "y": "for each label, how many rows have it, and how many do not record it",
         "tt": "how much each label varies here",
         "xy": "the sum of each column over the rows with each label",

@@ -6,7 +6,7 @@ The first request is made again for ``pooled`` sums if labels hardly vary within
 ``shift`` if an offset would cancel in those. A search for pairs also asks for one scan.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from math import comb
 
@@ -95,15 +95,28 @@ class ForwardMethod(Method, ClientHalf):
         scanning = design.terms == "pairs" and "mix" in request
         if unknown := request.keys() - known - (SCAN_ARRAYS if scanning else {"columns"}):
             raise ValueError(f"The request holds an unknown array, {min(unknown)!r}.")
-        terms, plan = self.terms.of(request), Plan({}, False, "statistic")
+        terms = self.terms.of(request)
+        shapes = self._shapes(request, terms, scanning)
+        # The terms of curves lie between -1 and 1, but weights may be of any size.
+        unitless = shapes.keys() & {"yy", "tt", "wild"} if terms.curves is None else shapes.keys()
+        return Plan(
+            shapes,
+            averaged=False,
+            nature="statistic",
+            counts=("y",) * ("y" in shapes),
+            unitless=() if setting.weighted else tuple(sorted(unitless)),
+        )
+
+    def _shapes(self, request: Arrays, terms: Terms, scanning: bool) -> dict[str, tuple[int, ...]]:
+        design, setting = self.design, self.design.setting
         if scanning:
-            return replace(plan, shapes={"scan": check_scan(request, terms, setting.n_labels)})
+            return {"scan": check_scan(request, terms, setting.n_labels)}
         if "columns" not in request:
-            return replace(plan, shapes=self._first_shapes(terms), counts=("y",))
+            return self._first_shapes(terms)
         columns = checked(request, "columns", (range(1, design.batch_size() + 1),), len(terms))
         if len(np.unique(columns)) < len(columns):
             raise ValueError("The request's 'columns' must be distinct.")
-        return replace(plan, shapes={"gram": (len(columns), len(terms))})
+        return {"gram": (len(columns), len(terms))}
 
     def memory(self, sizes: list[int], n_workers: int, density: float | None) -> float:
         design, setting = self.design, self.design.setting
@@ -178,7 +191,7 @@ class ForwardMethod(Method, ClientHalf):
             shapes["inner"] = (within.n_inner,)
         if terms.curves is None:
             shapes["wild"] = (width,)
-        return shapes | ({"rows": (3,)} if setting.weighted else {})
+        return shapes | ({"weight": (3,)} if setting.weighted else {})
 
     def _first_sums(
         self, X: Matrix, Y: Matrix, weights: Array | None, terms: Terms, total: float
@@ -196,7 +209,7 @@ class ForwardMethod(Method, ClientHalf):
         # Weights below 1 still stand for a row each.
         n_rows = total if weights is None else max(total, np.count_nonzero(weights))
         if setting.weighted:
-            more["rows"] = np.array([total, n_rows, n_rows > 0])
+            more["weight"] = np.array([total, n_rows, n_rows > 0])
         if terms.per_site:
             sums = centred(sums, total, setting.n_labels, within)
             more["xxtt"] = np.outer(sums["xx"], mean_of(sums["tt"], n_rows - 1))

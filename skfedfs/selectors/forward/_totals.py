@@ -39,7 +39,7 @@ class Totals:
     def __init__(self, design: Problem, terms: Terms, total: Total) -> None:
         self._design, self._terms, self._raw = design, terms, total.arrays
         self.weight, n_rows, n_clients = self._raw.get(
-            "rows", [total.n_rows] * 2 + [total.n_clients]
+            "weight", [total.n_rows] * 2 + [total.n_clients]
         )
         self._freedom = n_rows - (n_clients if terms.per_site else 1)
         self.mean = self._raw.get("x", np.zeros(len(terms))) / self.weight

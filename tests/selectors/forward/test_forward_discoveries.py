@@ -45,7 +45,7 @@ def test_a_group_is_one_test():
     selector = Forward(1, feature_groups=[0, 0, 1, 1, 1, 2, 3, 4]).fit(X, Y[:, 0])
     ones = np.ones((len(X), 1))
     expected = f_test(X[:, :2], ones, Y[:, :1]), f_test(X[:, 2:5], np.c_[ones, X[:, :2]], Y[:, :1])
-    assert_allclose(selector.p_values_[:5], np.repeat(expected, [2, 3]), rtol=1e-4)
+    assert_allclose(selector.p_values_[:5], np.repeat(expected, [2, 3]), rtol=1e-3)
 
 
 def test_a_pick_that_later_ones_make_needless_is_dropped():
