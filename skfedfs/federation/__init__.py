@@ -21,6 +21,7 @@ from skfedfs.federation.engine._halves import (
     Setting,
     Total,
 )
+from skfedfs.federation.engine._history import keep_record as keep_record
 from skfedfs.federation.engine._host import Host as Host
 from skfedfs.federation.engine._naming import name_result as name_result
 from skfedfs.federation.engine._packet import MalformedPacketError as MalformedPacketError
@@ -29,7 +30,6 @@ from skfedfs.federation.engine._packet import check_arrays
 from skfedfs.federation.engine._participant import Participant as Participant
 from skfedfs.federation.engine._random import draw_seed as draw_seed
 from skfedfs.federation.engine._run import Run as Run
-from skfedfs.federation.engine._run import keep_record as keep_record
 from skfedfs.federation.engine._runtime import Reply as Reply
 from skfedfs.federation.engine._stage import Stage as Stage
 from skfedfs.federation.engine._step import Disclosure, Step

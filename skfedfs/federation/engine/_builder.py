@@ -10,8 +10,9 @@ from sklearn.pipeline import Pipeline
 from skfedfs import _registry
 from skfedfs._targets import TargetFormat
 from skfedfs.federation.engine._halves import Setting
+from skfedfs.federation.engine._history import keep_record
 from skfedfs.federation.engine._naming import name_result
-from skfedfs.federation.engine._run import Run, keep_record
+from skfedfs.federation.engine._run import Run
 from skfedfs.federation.engine._stage import Stage
 from skfedfs.federation.engine._step import Step
 

@@ -81,6 +81,9 @@ class ClientRows:
             return self.X if len(rows) == self.X.shape[0] else subset(self.X, rows)
         stage = self.run.stages[after]
         X = as_float64(self.features(stage.after, fold))
+        if stage.role == "selector":
+            X = X[:, self.run.kept(after)]
+            return within_reach(X) if self.run.private else X
         if not stage.local:
             apply = self.own_step(after)._apply
             return within_reach(apply(within_reach(X))) if self.run.private else apply(X)

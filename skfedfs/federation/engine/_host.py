@@ -41,6 +41,8 @@ class Host(ClientRows):
         self, name: str, data: Data, run: Run, state: dict[str, Arrays] | None = None
     ) -> None:
         super().__init__(name, data, run)
+        #: The folds whose rows are in use.
+        self._folds: set[Fold] = set()
         self.state = {} if state is None else state
 
     @property
@@ -68,7 +70,9 @@ class Host(ClientRows):
         for index in sorted(bundle.results):
             self._accept(index, bundle.results[index])
         asked, active, folds = bundle.once(Host, lambda: self._asked_in(bundle))
-        self._rows = {key: X for key, X in self._rows.items() if key[1] in folds}
+        if folds != self._folds:
+            self._rows = {key: X for key, X in self._rows.items() if key[1] in folds}
+            self._folds = folds
         self._participants = {i: p for i, p in self._participants.items() if i in active}
         return Bundle({i: self._answer(asked[i], part) for i, part in bundle.parts.items()})
 
@@ -213,7 +217,7 @@ class Host(ClientRows):
             return
         if index in (begun := self.state.setdefault("run", {}).get("begun", np.zeros(0))):
             return
-        if not self.run.affords([*begun.astype(int).tolist(), index]):
+        if not self.run.spending.affords([*begun.astype(int).tolist(), index]):
             raise MalformedPacketError(f"stage {index} would exceed the privacy budget of the run")
         self.state["run"]["begun"] = np.append(begun, index)
 

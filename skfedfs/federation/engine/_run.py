@@ -2,8 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -11,19 +10,20 @@ from typing import Any
 import numpy as np
 
 from skfedfs._targets import TargetFormat
+from skfedfs._utils import Array
 from skfedfs.federation.engine._folds import Fold
 from skfedfs.federation.engine._halves import Arrays, Method, Setting
+from skfedfs.federation.engine._history import joined_history, keep_record
 from skfedfs.federation.engine._loop import Outcome
 from skfedfs.federation.engine._random import draw_seed
+from skfedfs.federation.engine._spending import Spending
 from skfedfs.federation.engine._stage import Stage
 from skfedfs.federation.parts._federation import Federation
-from skfedfs.federation.privacy._budget import composed, load_of
 from skfedfs.federation.privacy._differential import PrivacySpent
 from skfedfs.federation.privacy._groups import hidden_groups
 from skfedfs.federation.privacy._value_limit import REACH
 
 _PLAIN = Federation()
-_SUMMED = ("bytes_up", "bytes_down", "bytes_to_clusters")
 #: Parameters that speak of particular columns, and so cannot be checked before those are known.
 _ABOUT_COLUMNS = ("include", "feature_groups", "costs", "budget", "bounds")
 
@@ -52,6 +52,8 @@ class Run(ABC):
     part_sizes: dict[str, list[int]] = field(default_factory=dict)
     gone: dict[str, str] = field(default_factory=dict)
     _methods: dict[int, Method] = field(default_factory=dict)
+    _settings: dict[int, Setting] = field(default_factory=dict)
+    _kept: dict[int, Array] = field(default_factory=dict)
 
     @abstractmethod
     def finish(self, fit: Callable[[Iterable[int]], None]) -> Any:
@@ -62,7 +64,9 @@ class Run(ABC):
 
     def fresh(self) -> "Run":
         """Return the same stages, with nothing fitted."""
-        return replace(self, fitted={}, contexts={}, outcomes={}, _methods={})
+        return replace(
+            self, fitted={}, contexts={}, outcomes={}, _methods={}, _settings={}, _kept={}
+        )
 
     @cached_property
     def n_parts(self) -> int:
@@ -89,41 +93,16 @@ class Run(ABC):
 
         With δ > 0 all its releases together are one Gaussian release; δ = 0 is pure privacy.
         """
-        if not self.private:
-            return None
-        return composed(list(self._budgets().values()), self._most_load())[:2]
+        return self.spending.most()[:2] if self.private else None
 
-    def affords(self, stages: Iterable[int]) -> bool:
-        """Tell whether these stages of a private run stay within its cost."""
-        budgets = self._budgets()
-        return self._load({i: budgets[i] for i in stages}) <= self._most_load() * (1 + 1e-9)
+    @cached_property
+    def spending(self) -> Spending:
+        """The budgets of a private run."""
+        return Spending(self.stages, self.courses())
 
     def courses(self) -> list[list[int]]:
         """List the sets of stages of which an honest coordinator asks for one."""
         return [list(range(len(self.stages)))]
-
-    def _budgets(self) -> dict[int, PrivacySpent]:
-        found = {i: self.federation(i).privacy for i, each in enumerate(self.stages) if each.sends}
-        return {i: privacy._spent(1.0, 1) for i, privacy in found.items() if privacy is not None}
-
-    def _most_load(self) -> float:
-        budgets = self._budgets()
-        return max(
-            self._load({i: budgets[i] for i in course if i in budgets}) for course in self.courses()
-        )
-
-    def _load(self, parts: Mapping[int, PrivacySpent]) -> float:
-        """Add up the stages that read a row, for the row that bears most.
-
-        A row is set aside in one fold at most, and its position alone decides in which.
-        """
-        loads = Counter[Fold]()
-        for index, spent in parts.items():
-            loads[self.stages[index].fold] += load_of(spent)  # type: ignore[assignment]
-        return max(
-            sum(load for fold, load in loads.items() if (fold.training == aside) == fold.held_out)
-            for aside in {None, *(fold.training for fold in loads)} - {Fold()}
-        )
 
     @cached_property
     def encrypted(self) -> bool:
@@ -199,6 +178,11 @@ class Run(ABC):
 
     def setting(self, index: int) -> Setting:
         """Return the public facts of a stage, whose needs must be met."""
+        if index not in self._settings:
+            self._settings[index] = self._setting(index)
+        return self._settings[index]
+
+    def _setting(self, index: int) -> Setting:
         stage, setting = self.stages[index], self.start
         if stage.after is not None:
             setting = self.setting(stage.after)
@@ -227,6 +211,12 @@ class Run(ABC):
             self.fitted[index] = wide.narrowed(kept, self.setting(index))
         return self.fitted[index]
 
+    def kept(self, index: int) -> Array:
+        """Return the columns that the fitted selector of a stage keeps."""
+        if index not in self._kept:
+            self._kept[index] = self.step(index).get_support(indices=True)
+        return self._kept[index]
+
     def adopt(self, index: int, outcome: Outcome, clients: list[Any]) -> None:
         """At the coordinator, take the result of a stage that these clients were asked for."""
         step, setting = self._blank(index)
@@ -245,7 +235,7 @@ class Run(ABC):
 
     def check(self) -> None:
         """Raise whatever the parameters alone can tell, before any message is sent."""
-        for stage in self.stages:
+        for stage in {id(each.estimator): each for each in self.stages}.values():
             stage.estimator._validate_params()
             if stage.role == "classifier" and self.start.multiclass and self.start.n_labels < 2:
                 raise ValueError("A classifier needs at least two classes, but y holds one class.")
@@ -256,7 +246,7 @@ class Run(ABC):
                     f"{type(stage.estimator).__name__} cannot work with labels that are not "
                     "recorded. Drop those rows or labels."
                 )
-        for federation in self.federations:
+        for federation in {id(each): each for each in self.federations}.values():
             federation._check()
         self.groups  # noqa: B018  # refuses folds that would single out a client
         if len({each.privacy is None for each in self.federations}) > 1:
@@ -269,17 +259,16 @@ class Run(ABC):
                 "A private fit takes no weights: its noise hides a row that counts once."
             )
         if self.private:
-            composed(list(self._budgets().values()))  # refuses a mix of mechanisms
+            self.spending.most()  # refuses a mix of mechanisms
 
     def refuse_conflicts(self, n_clients: int) -> None:
         """Raise if a stage's method does not go with its federation, or with so few clients."""
-        for index, stage in enumerate(self.stages):
-            if stage.sends:
-                try:
-                    self.federation(index)._refuse_conflicts(self.sketch(index), n_clients)
-                except ValueError as error:
-                    self.locate(index, error, fold=False)
-                    raise
+        for index in {id(s.estimator): i for i, s in enumerate(self.stages) if s.sends}.values():
+            try:
+                self.federation(index)._refuse_conflicts(self.sketch(index), n_clients)
+            except ValueError as error:
+                self.locate(index, error, fold=False)
+                raise
 
     def locate(self, index: int, error: Exception, fold: bool = True) -> None:
         """Begin the message of an error with its step, unless that is the whole estimator."""
@@ -301,40 +290,14 @@ class Run(ABC):
     def privacy_spent(self) -> PrivacySpent | None:
         """Return the guarantee of all stages together."""
         parts = {i: spent for i, each in self.outcomes.items() if (spent := each.privacy_spent)}
-        return composed(list(parts.values()), self._load(parts)) if parts else None
+        return self.spending.total(parts) if parts else None
 
     def history(self) -> list[dict[str, Any]]:
         """Join the stages' records into one for each round, in which they share their messages."""
-        rounds: dict[int, list[tuple[str, dict[str, Any]]]] = {}
-        for index, outcome in sorted(self.outcomes.items()):
-            for number, record in enumerate(outcome.history, start=outcome.start + 1):
-                rounds.setdefault(number, []).append((self.stages[index].name, record))
-        return [self._joined(number, rounds[number]) for number in sorted(rounds)]
-
-    def _joined(self, number: int, parts: list[tuple[str, dict[str, Any]]]) -> dict[str, Any]:
-        records = [record for _, record in parts]
-        counted = {client for record in records for client in record["clients"]}
-        return {
-            "round": number,
-            "steps": list(dict.fromkeys(name for name, _ in parts)),
-            "clients": [client for client in self.ids.values() if client in counted],
-            "left_out": {k: why for each in records for k, why in each["left_out"].items()},
-            "objective": records[0]["objective"] if len(records) == 1 else np.nan,
-            **{key: sum(record[key] for record in records) for key in _SUMMED},
-            "seconds": max(record["seconds"] for record in records),
-        }
+        named = [(self.stages[i].name, outcome) for i, outcome in sorted(self.outcomes.items())]
+        return joined_history(named, list(self.ids.values()))
 
     def _blank(self, index: int) -> tuple[Any, Setting]:
         step, setting = copy.copy(self.stages[index].estimator), self.setting(index)
         step._begin(setting)
         return step, setting
-
-
-def keep_record(
-    estimator: Any, clients: list[Any], history: list[dict[str, Any]], spent: PrivacySpent | None
-) -> None:
-    """Set the attributes that every federated estimator has after a fit."""
-    estimator.clients_ = np.array(clients)
-    estimator.history_ = history
-    estimator.n_iter_ = sum(bool(record["clients"]) for record in history)
-    estimator.privacy_spent_ = spent

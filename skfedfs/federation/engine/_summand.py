@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -26,7 +27,7 @@ def rounds_in(index: int, packet: Packet) -> dict[int, int]:
         isinstance(pair, list) and [*map(type, pair)] == [int, int] for pair in joined
     ):
         raise MalformedPacketError("'joined' is not a list of stages and their rounds")
-    rounds = dict([(index, packet.header.get("round")), *joined])
+    rounds: dict[int, Any] = dict([(index, packet.header.get("round")), *joined])
     if len(rounds) <= len(joined):
         raise MalformedPacketError("'joined' names a stage twice")
     return rounds

@@ -127,7 +127,7 @@ class _FaultyHost(Host):
         answer = super().handle(packet)
         if packet.header["step"] != "hello":
             return answer
-        claim = {"n_rows": self._fault.alter_row_count(self.n_rows)}
+        claim: dict[str, Any] = {"n_rows": self._fault.alter_row_count(self.n_rows)}
         if parts := answer.header.get("parts"):
             parts = [self._fault.alter_row_count(size) for size in parts]
             claim = {"n_rows": sum(parts), "parts": parts}

@@ -1,14 +1,28 @@
+import copy
+import pickle
+import weakref
+
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.stats import uniform
 from sklearn.base import clone
+from sklearn.pipeline import make_pipeline
 from threadpoolctl import threadpool_info, threadpool_limits
 from toy_method import MeanSelector, _Means, toy_data
 
 from skfedfs import _memory
-from skfedfs.federation import ClientError, Compression, Federation, Screening
-from skfedfs.federation.engine._random import stream
+from skfedfs.federation import (
+    ClientError,
+    Compression,
+    Federation,
+    Screening,
+    Setting,
+    build_run,
+    federate,
+)
+from skfedfs.federation.engine._random import lazy_stream, stream
 from skfedfs.federation.faults import Failing, Fault, Scaling, Slow
 
 X, Y, IDS = toy_data()
@@ -160,3 +174,38 @@ def test_the_order_of_clients_rows_in_the_pool_does_not_matter():
     order = np.argsort(-IDS, kind="stable")
     shuffled = MeanSelector(n_jobs=2).fit(X[order], Y[order], IDS[order])
     assert_array_equal(shuffled.scores_, fit().scores_)
+
+
+def test_a_lazy_stream_is_the_stream_however_it_is_first_used():
+    expected = stream(3, "a", 1).random(4)
+    for draw in (
+        lambda rng: rng.random(4),
+        lambda rng: np.random.default_rng(rng).random(4),
+        lambda rng: np.random.Generator(rng.bit_generator).random(4),
+        lambda rng: pickle.loads(pickle.dumps(rng)).random(4),
+        lambda rng: copy.deepcopy(rng).random(4),
+        lambda rng: uniform.rvs(size=4, random_state=rng),
+    ):
+        assert_array_equal(draw(lazy_stream(3, "a", 1)), expected)
+
+
+def test_an_upload_is_added_and_dropped_before_the_next_clients_work(monkeypatch):
+    held, alive, update = [], [], _Means.update
+
+    def watch(*arguments):
+        alive.append(sum(each() is not None for each in held))
+        upload = update(*arguments)
+        held.append(weakref.ref(upload["x"]))
+        return upload
+
+    monkeypatch.setattr(_Means, "update", watch)
+    MeanSelector().fit(*toy_data(12, 10_000))
+    assert len(alive) == 12
+    assert max(alive) <= 3
+
+
+def test_a_conflict_names_its_step():
+    pipeline = make_pipeline(MeanSelector(3), MeanSelector(exact=True))
+    pipeline = federate(pipeline, Federation(compression=Compression()))
+    with pytest.raises(ValueError, match=r"^In step 'meanselector-2': This method needs exact"):
+        build_run(pipeline, Setting(40, 3), "abc", 0).refuse_conflicts(3)
