@@ -46,7 +46,7 @@ def shared(
     totals: dict[Hashable, dict[int, Order]] = defaultdict(dict)
     for index in sorted(orders):
         for order in orders[index]:
-            totals[terms(index), order.quorum, *order.members][index] = order
+            totals[terms(index), *order.members][index] = order
     return list(totals.values())
 
 
@@ -72,12 +72,13 @@ def fill(
         {f"{i}/{name}": a for i, order in orders.items() for name, a in order.task.arrays.items()},
     )
     channel, members = first.channel.twin(), first.members
+    quorum = max(order.quorum for order in orders.values())
     try:
         if federation._pairwise:
             vector = _pairwise.collect(channel, members, task, layout)
         else:
             vector, members = federation.encryption._collect(
-                channel, members, task, layout=layout, quorum=first.quorum, session=session
+                channel, members, task, layout=layout, quorum=quorum, session=session
             )
     except QuorumError as error:
         for order in orders.values():

@@ -24,6 +24,19 @@ from skfedfs.federation.privacy._primitives import KEY_BYTES, KeyPair, as_array,
 OPENING, MASK = ("keys", "agree"), "mask"
 #: The section of a client's state that holds its keys.
 SECTION = "pair keys"
+#: How many of the members on each side of it a client shares masks with.
+_EACH_SIDE = 8
+
+
+def partners(name: str, members: list[str]) -> set[str]:
+    """Return a member's nearest on both sides, when all stand in a ring.
+
+    The others then stay connected by masks unless as many as a member's partners are taken out,
+    and a client's work does not grow with the members.
+    """
+    place = members.index(name)
+    steps = range(-_EACH_SIDE, _EACH_SIDE + 1)
+    return {members[(place + step) % len(members)] for step in steps} - {name}
 
 
 def agree_keys(channel: Channel, names: list[str]) -> None:
@@ -67,7 +80,7 @@ class KeyRing:
         return Packet({}, self._agree(packet) if done else self._keys(packet))
 
     def mask(self, packet: Packet, contributor: Contributor) -> Packet:
-        """Upload the contributor's vector under one mask for each other member of the total."""
+        """Upload the contributor's vector under one mask for each of its partners."""
         if (step := packet.header.get("step")) != MASK:
             raise MalformedPacketError(f"unknown step {step!r}")
         if "counter" not in self.state:
@@ -80,7 +93,7 @@ class KeyRing:
         check_arrays(arrays, {})
         members = contributor.members(packet)
         contributor.commit(members)
-        links = self._links(members)
+        links = self._links(partners(self.name, members))
 
         vector, layout = contributor.contribution(task, len(members))
         facts = ["skfedfs pair mask 1", counter, members, contributor.asked()]
@@ -118,9 +131,9 @@ class KeyRing:
         self.state |= {"links": np.zeros_like(keys), "linked": np.zeros(count, dtype=bool)}
         return {}
 
-    def _links(self, members: list[str]) -> dict[str, bytes]:
-        """Return the key shared with each other member, which is derived when first needed."""
-        state, peers = self.state, set(members) - {self.name}
+    def _links(self, peers: set[str]) -> dict[str, bytes]:
+        """Return the key shared with each peer, which is derived when first needed."""
+        state = self.state
         places = {name: place for place, name in enumerate(self.names) if name in peers}
         linked = state["linked"].tolist()
         if new := [place for place in places.values() if not linked[place]]:

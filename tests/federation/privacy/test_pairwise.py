@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from joblib import parallel_config
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from scipy.sparse.csgraph import maximum_flow
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from toy_method import MeanSelector, toy_data
@@ -24,6 +26,7 @@ from skfedfs.federation import (
 from skfedfs.federation.faults import Scaling
 from skfedfs.federation.privacy._groups import hidden_groups
 from skfedfs.federation.privacy._layout import Layout, formats_of
+from skfedfs.federation.privacy._pairwise import partners
 from skfedfs.model_selection import FederatedGridSearchCV
 
 pytestmark = pytest.mark.filterwarnings("ignore:test_seed")
@@ -111,6 +114,22 @@ def test_every_set_that_follows_by_subtraction_needs_three_clients(aside, few):
     else:
         with pytest.raises(ValueError, match=f"reveal the sums of {few} alone"):
             hidden_groups(folds, "abcdefghi")
+
+
+@pytest.mark.parametrize("count", [3, 16, 17, 18, 40])
+def test_masks_cancel_and_it_takes_sixteen_colluding_clients_to_part_the_others(count):
+    X, Y, ids = toy_data(count, 3)
+    assert_allclose(MeanSelector(federation=secure()).fit(X, Y, ids).scores_, X.mean(axis=0))
+
+    names = list(map(str, range(count)))
+    shares = np.array([[b in partners(a, names) for b in names] for a in names], dtype=np.int32)
+    assert (shares.sum(axis=1) == min(count - 1, 16)).all()
+    # Menger: count the paths from client 0 that have no other client in common.
+    split = sparse.csr_array(
+        np.block([[0 * shares, np.eye(count, dtype=np.int32)], [shares, 0 * shares]])
+    )
+    for other in np.flatnonzero(shares[0] == 0)[1:]:
+        assert maximum_flow(split, count, other).flow_value == 16
 
 
 def test_clusters_share_an_exchange_and_can_be_screened(messages):
