@@ -45,7 +45,17 @@ def predict(path):
     with redirect_stdout(StringIO()), redirect_stderr(StringIO()) as said:
         if not (study := FOLDER / "study.json").exists():
             mixed(2000, 30).to_csv(rows := FOLDER / "study.csv", index=False)
-            main(["select", str(rows), "--labels=label_*", "-k8", "--cv=2", f"--output={study}"])
+            main(
+                [
+                    "select",
+                    str(rows),
+                    "--labels=label_*",
+                    "-k8",
+                    "--cv=2",
+                    "--impute",
+                    f"--output={study}",
+                ]
+            )
         if main(["predict", str(study), str(path), "--id=patient_id", f"--output={FOLDER}/o.csv"]):
             raise SystemExit(said.getvalue())
 

@@ -49,10 +49,8 @@ def _usual_ranges(result: Any) -> dict[str, tuple[float, float]]:
     if not isinstance(result, FederatedGridSearchCV) or result.evidence_.profile is None:
         return {}
     profile = result.evidence_.profile
-    ends = (profile["mean"] + way * 2.33 * profile.deviation for way in (-1, 1))
+    reach, is_two = 2.33 * profile.deviation, profile.low.notna()
     # Of two values, the rarer may be many deviations away.
-    return {
-        n: (a, b)
-        for n, two, a, b in zip(profile.column, profile.low, *ends, strict=True)
-        if two != two
-    }
+    low = profile.low.where(is_two, profile["mean"] - reach)
+    high = profile.high.where(is_two, profile["mean"] + reach)
+    return dict(zip(profile.column, zip(low, high, strict=True), strict=True))

@@ -245,7 +245,7 @@ class _Reader:
                     f", {zero} reads the label as absent, and {option('unrecorded', names)}, or "
                     "partly_recorded in the dictionary, as not recorded."
                 )
-            if rows[0] == 0 and table.lines is not None:
+            if rows.max() == 0 and table.lines is not None:
                 skip = option("skip_lines", [int(table.lines[0])])
                 advice += f" If the line holds units or notes, give {skip}."
             for column, own in pd.Series(rows).groupby(columns, sort=False):

@@ -39,13 +39,8 @@ _SCHEMA = {
 }
 _FIELD = {
     **FIELD,
-    **{
-        "name": TEXT,
-        "categories": LIST,
-        "yesValues": LIST,
-        "yesAbove": NUMBER,
-        "constraints": TABLE,
-    },
+    **{"name": TEXT, "yesAbove": NUMBER, "constraints": TABLE},
+    **dict.fromkeys(["categories", "yesValues"], LIST),
     "type": {"enum": sorted([*_NUMERIC, *_UNUSABLE, "boolean", "string", "list", "array", "any"])},
     "role": {"enum": ["feature", "label", "client", "group", "ignore"]},
     **{key: {} for key in ("title", "format", "categoriesOrdered", "itemType", "rdfType")},
@@ -215,13 +210,9 @@ def _with_open_dictionary(options: Options, declared: list[Rule]) -> Options:
         labels = [rule.name for rule in declared]
     elif not isinstance(labels, Integral):  # A checkbox of REDCap has a column for each choice.
         boxes = [[n for n in rules if n.startswith(f"{one}___")] for one in items(labels)]
-        if any(boxes):
-            labels = [
-                n for own, one in zip(boxes, items(labels), strict=True) for n in own or [one]
-            ]
-    numbers = [
-        name for name, rule in rules.items() if rule.kind in _NUMERIC and rule.role != "label"
-    ]
+        pairs = zip(boxes, items(labels), strict=True)
+        labels = [name for own, one in pairs for name in own or [one]] if any(boxes) else labels
+    numbers = [n for n, rule in rules.items() if rule.kind in _NUMERIC and rule.role != "label"]
     for name in covered(options.categorical, numbers) | covered(labels or None, numbers):
         rules[name] = replace(rules[name], kind=None, declared=False)
     return replace(options, rules=rules, labels=labels)
@@ -323,11 +314,8 @@ def _range(limits: dict[str, Any], rule: Rule, where: str) -> dict[str, Any]:
     highs = [given.get("maximum", np.inf), max(allowed, default=np.inf)]
     for key, ends, way in [("exclusiveMinimum", lows, 1), ("exclusiveMaximum", highs, -1)]:
         if key in given:
-            ends.append(
-                given[key] + way
-                if rule.kind == "integer"
-                else np.nextafter(given[key], way * np.inf)
-            )
+            beside = np.nextafter(given[key], way * np.inf)
+            ends.append(given[key] + way if rule.kind == "integer" else beside)
     if max(lows) > min(highs):
         raise ValueError(f"{where}: its minimum is above its maximum.")
     return {"low": max(lows), "high": min(highs), "allowed": allowed}

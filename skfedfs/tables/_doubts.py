@@ -55,19 +55,24 @@ def doubt_rows(table: Table) -> None:
 
 
 def doubt_values(
-    data: Bunch, sites: Array, tables: Sequence[Table], sizes: list[int], rules: Mapping[str, Rule]
+    data: Bunch,
+    files: list[str],
+    tables: Sequence[Table],
+    sizes: list[int],
+    rules: Mapping[str, Rule],
 ) -> Iterator[Problem]:
-    """Doubt the stacked rows of all files. `sites` names the client or the file of each."""
+    """Doubt the stacked rows of all files. A site is a client, or else a file."""
     words = data.categories | data.label_categories
     words |= {"labels": data.target_names} if data.labels_from_tags else {}
+    names, codes = np.array(files), np.repeat(np.arange(len(files)), sizes)
     if "client_ids" in data:
-        words[str(tables[0].options.client_column)] = np.unique(sites).astype(str).tolist()
+        names, codes = np.unique(data.client_ids, return_inverse=True)
+        words[str(tables[0].options.client_column)] = names.astype(str).tolist()
     for name, levels in words.items():
         name = tables[0].names[tables[0].labels[0]] if levels is data.target_names else name
         if not rules.get(name, Rule(name)).categories and (alike := look_alikes(levels)):
             advice = 'If they are the same, say so in a site file: values = { "CELL" = "VALUE" }.'
             yield _doubt(name, f"the values {listed(alike)} look alike.", advice)
-    names, codes = np.unique(sites, return_inverse=True)
     if data.labels_from_tags and not data.numbered_columns:
         tagged = np.bincount(codes[data.target.nonzero()[0]], minlength=len(names))
         least = 30 if "client_ids" in data else 1

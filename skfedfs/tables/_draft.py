@@ -120,6 +120,7 @@ def draft_features(tables: list[Table]) -> None:
     def odd(table: Table) -> Iterable[int]:
         return (j for j in table.features if j in table.columns or j in table.levels)
 
+    chosen: dict[str, list[str]] = {"categorical": [], "ignore": []}
     for column in gather(tables, odd):
         kind, name = column.rule.kind, column.name
         if column.rule.declared and column.options.columns is not None:
@@ -135,17 +136,21 @@ def draft_features(tables: list[Table]) -> None:
         if found in (None, "number", "integer", "boolean", "category", "tags"):
             if found != kind and not column.rule.declared:
                 column.set(kind=found)
-            choice = f"holds categories. Give {option('categorical', [name])}"
-            if found != "category" or kind or column.levels or column.table.meanings.get(column.at):
-                continue
+            if found == "category" and not (
+                kind or column.levels or column.at in column.table.meanings
+            ):
+                chosen["categorical"].append(name)
         else:
-            choice = f"is left out. Give {option('ignore', [name])}"
+            chosen["ignore"].append(name)
             for table, at in column.places:
                 table.left_out[name] = str(found)
                 table.features.remove(at)
                 table.ids += [at] * may_be_group(table, at)
-        for table, _ in column.places:
-            table.decided.append(f"The rows decide that {name!r} {choice}.")
+    if given := [option(key, names) for key, names in chosen.items() if names]:
+        for table in tables:
+            table.decided.append(
+                f"The rows decide what some columns are. Give {' and '.join(given)}."
+            )
 
 
 def _kind(column: Column) -> str | None:
@@ -164,6 +169,8 @@ def _kind(column: Column) -> str | None:
         return "an id" if may_go and is_id else "category"
     if not column.is_text:
         return (_numbering(column) if may_go else None) or kind
+    if may_go and len(column.table.cells(column.at).values) > 20 and ID.fullmatch(column.name):
+        return "an id"
     counts, n = column.counts, column.counts.total()
     is_sex = re.search("sex|gender", column.name, re.IGNORECASE) and {*counts} <= {"F", "f"}
     if is_yes_or_no(counts, column.decimal) and not (kind or (counts and is_sex)):

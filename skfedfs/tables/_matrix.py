@@ -1,6 +1,8 @@
 """Building dense and sparse matrices, within the limits on their size."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -8,6 +10,9 @@ from scipy import sparse
 
 from skfedfs._utils import Array, Matrix
 from skfedfs.tables._table import check_size
+
+#: Rows that are copied at a time. A power of two would make columns evict each other from cache.
+_ROWS = 4104
 
 
 def to_csr(values: Any, rows: Any, columns: Any, shape: tuple[int, int]) -> Matrix:
@@ -56,8 +61,16 @@ def join(block: Matrix, places: Sequence[int], columns: dict[int, Any], n_rows: 
     joined, at = np.empty((n_rows, len(places) + len(columns))), list(columns)
     if places:
         joined[:, places] = block
-    for start in range(0, n_rows if columns else 0, 2040):  # in pieces that stay in the cache
-        rows = slice(start, start + 2040)
-        piece = np.array([one[rows] for one in columns.values()], dtype=np.float64)
-        joined[rows, at if places else slice(None)] = piece.T
+
+    def fill(start: int) -> None:
+        piece = np.array([one[start : start + _ROWS] for one in columns.values()], np.float64)
+        joined[start : start + _ROWS, at if places else slice(None)] = piece.T
+
+    on_all_cores(fill, range(0, n_rows if columns else 0, _ROWS))
     return joined
+
+
+def on_all_cores(function: Callable[[int], Any], starts: range) -> list[Any]:
+    """Call a function that releases the interpreter's lock for each block of rows."""
+    with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
+        return list((pool.map if len(starts) > 1 else map)(function, starts))

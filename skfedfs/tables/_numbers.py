@@ -1,5 +1,7 @@
 """Reading the columns that hold numbers, or yes and no, and holding them to their rules."""
 
+import re
+
 import numpy as np
 from scipy import sparse
 
@@ -58,6 +60,7 @@ def parse(table: Table) -> None:
         j: respell(cells.values, table.rule(j))
         for j in (() if given else numeric)
         if isinstance(cells := table.columns[j], Cells)
+        and re.search("[,.][0-9]", "".join(cells.values))
     }
     if not mark and (mark := settle_decimal(t for own in written.values() for t in own)) == ",":
         table.load([], [] if "." in marks else numeric)
@@ -142,7 +145,7 @@ def _from_text(table: Table, column: int, rule: Rule, label: bool) -> tuple[Arra
             advice = f"Use one mark throughout the file, and name it with {option('decimal')}."
         elif not rule.declared:
             advice += f" Or give {option('ignore')} or {option('categorical')} for the column."
-        if wrong[0] == 0 and table.lines is not None:
+        if wrong[-1] == 0 and table.lines is not None:
             advice += (
                 f" If the line holds units, give {option('skip_lines', [int(table.lines[0])])}."
             )

@@ -49,15 +49,15 @@ def read(sources: list[Any], given: Options, *, need_labels: bool = True) -> Rea
     tables = [_open(source, options, need_labels) for source in sources]
     draft_features(tables)
     draft_labels(tables)
+    names = client_names([Path(table.path) for table in tables])
     data, sizes, problems = None, [], []
     try:
         parts = [apply_schema(table) for table in tables]
         sizes = [part.data.shape[0] for part in parts]
         problems += [*_unknown_names(tables, given, parts), *doubt_spellings(parts)]
-        data = _combine(tables, parts, options, declared)
+        data = _combine(tables, names, parts, options, declared)
         data.options = _as_json(given, data)
-        files = np.repeat(client_names([Path(table.path) for table in tables]), sizes)
-        problems += doubt_values(data, data.get("client_ids", files), tables, sizes, options.rules)
+        problems += doubt_values(data, names, tables, sizes, options.rules)
     except ValueError:  # What was found before is the likelier cause.
         if not any(one.doubt is None for table in tables for one in table.problems):
             raise
@@ -86,27 +86,17 @@ def _open(source: Any, options: Options, need_labels: bool) -> Table:
 
 def _unknown_names(tables: list[Table], given: Options, parts: list[Bunch]) -> list[Problem]:
     """Doubt a slip that would leave a column in, or a tag read as "never happened"."""
-    names = [name for table in tables for name in table.names]
-    wanted = [("ignore", given.ignore, names)]
-    if len(tables) > 1:
-        tags = [name for part in parts for name in part.target_names]
-        wanted.append(("unrecorded", given.unrecorded, names + tags))
-    return [
-        Problem(
-            "",
-            None,
-            lacks("the data", "column", [name], own),
-            f"Correct {option(key)}.",
-            doubt=name,
-        )
-        for key, patterns, own in (wanted if given.columns is None else ())
-        for name in select(patterns, [*own, *tables[0].options.rules] if given.dictionary else own)[
-            1
-        ]
-    ]
+    names = [name for table in tables for name in [*table.names, *table.options.rules]]
+    known = {"ignore": names, "unrecorded": names + [n for p in parts for n in p.target_names]}
+    found = []
+    for key in [*known][: len(tables)] if given.columns is None else ():
+        for name in select(vars(given)[key], known[key])[1]:
+            text = lacks("the data", "column", [name], known[key])
+            found.append(Problem("", None, text, f"Correct {option(key)}.", doubt=name))
+    return found
 
 
-def _combine(tables: list[Table], parts: list[Bunch], options: Options, declared: Any) -> Bunch:
+def _combine(tables: list, names: list, parts: list, options: Options, declared: Any) -> Bunch:
     """Align and stack the files."""
     found = parts[0].categories
     if len(parts) > 1 or options.columns is not None or parts[0].unrecorded:
@@ -115,10 +105,7 @@ def _combine(tables: list[Table], parts: list[Bunch], options: Options, declared
             features = [name for one in options.columns for name in _expand(str(one), parts)]
         labels = _with_lacking(labels, options, parts) if declared is None else declared
         parts = [_align(*one, features, labels) for one in zip(tables, parts, strict=True)]
-    bunch, names = (
-        _stack(parts, options.sparse_target),
-        client_names([Path(t.path) for t in tables]),
-    )
+    bunch = _stack(parts, options.sparse_target)
     left_out = {name: why for table in tables for name, why in table.left_out.items()}
     if not (bunch.feature_names or bunch.numbered_columns):
         why = "".join(f" {name!r} is left out: {why}." for name, why in list(left_out.items())[:5])

@@ -23,10 +23,12 @@ def explain(problems: Sequence[Problem]) -> str:
     """Word each kind of problem once, with its first place, its other columns and its remedy."""
     by_column: dict[Any, list[Problem]] = {}
     for one in problems:
-        by_column.setdefault((one.column or one.doubt, one.advice), []).append(one)
+        by_column.setdefault(
+            (one.column or one.doubt, one.advice.split(" If the line")[0]), []
+        ).append(one)
     kinds: dict[Any, list[list[Problem]]] = {}
     for own in by_column.values():
-        kinds.setdefault((own[0].text, own[0].advice), []).append(own)
+        kinds.setdefault((own[0].text, own[0].advice[:40]), []).append(own)
     said = []
     for own, *others in list(kinds.values())[:50]:
         first, n_cells = own[0], sum(len(one.lines) for one in own)

@@ -8,7 +8,6 @@ import csv
 import io
 import re
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from itertools import islice, repeat
@@ -17,13 +16,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from joblib import cpu_count
 
 from skfedfs._advice import option
 from skfedfs._utils import Array
+from skfedfs.tables._matrix import on_all_cores
 from skfedfs.tables._options import Options
 from skfedfs.tables._table import MAX_COLUMNS, Cells, Problem, Table, check_size
-from skfedfs.tables.formats._layout import SAMPLE, SUMMARY, Layout, Record, filled
+from skfedfs.tables.formats._layout import SAMPLE, Layout, Record, filled, odd_start
 
 _GAPS = {"", "?", "NA", "N/A", "NaN", "nan", "NULL", "null", "#N/A", "\\N", "-", "."}
 # Plain numbers, each after a blank. One that starts with a zero may be a code.
@@ -65,7 +64,7 @@ def read_csv(path: Path, text: str, options: Options) -> Table:
     at = record(layout.start - 1)[1] if layout.start else first
     body, is_row = np.array(lines, dtype=object), np.zeros(len(lines), dtype=bool)
     if is_simple:
-        is_row[at:] = _are_plain(lines[at:], delimiter, width, lines[at - 1] if at else "#")
+        is_row[at:] = _are_plain(lines[at:], delimiter, width, odd_start(lines[at - 1] * bool(at)))
         is_row[[line - 1 for line in layout.headings]] = False
     for line in (np.flatnonzero(~is_row[at:]) + at).tolist():
         if line >= at:
@@ -86,14 +85,12 @@ def read_csv(path: Path, text: str, options: Options) -> Table:
     return layout.finish(table)
 
 
-def _are_plain(lines: list[str], delimiter: str, width: int, header: str) -> Array:
-    """Mark the lines that are one whole row each, and no comment, header, total or empty row."""
+def _are_plain(lines: list[str], delimiter: str, width: int, is_odd: Any) -> Array:
+    """Mark the lines that are plainly one whole row of data each."""
     mark = re.escape(delimiter)
     enclosed = partial(re.compile(rf'"(?<![^{mark}]")(?:[^"]++|"")*+"(?![^{mark}])').sub, "")
-    odd = rf"#|{re.escape(header[:200])}|[\W_]*+(?:\Z|(?i:{SUMMARY.pattern})\b)"
     bare = [enclosed(line) if '"' in line else line for line in lines]
     widths = np.fromiter(map(str.count, bare, repeat(delimiter)), np.intp, len(lines)) + 1
-    is_odd = re.compile(odd).match
     return (widths == width) & np.array(
         [not ('"' in rest or is_odd(line)) for line, rest in zip(lines, bare, strict=True)], bool
     )
@@ -139,8 +136,7 @@ def _parse(
                 failed.add(column)
         return [columns[column].to_numpy() for column in words]
 
-    with ThreadPoolExecutor(min(8, cpu_count())) as pool:
-        texts = zip(*pool.map(block, range(0, len(body), step)), strict=True)
+    texts = zip(*on_all_cores(block, range(0, len(body), step)), strict=True)
     found: dict[int, Array | Cells] = dict(zip(numeric, numbers, strict=True))
     for column, parts in zip(words, texts, strict=True):
         codes, values = pd.factorize(np.concatenate(parts))

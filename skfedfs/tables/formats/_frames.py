@@ -21,7 +21,7 @@ def read_frame(frame: Any, path: Any = "The frame") -> Table:
     """Take the columns of a pandas frame, or of any that Arrow can read. An index is set aside."""
     if not isinstance(frame, pd.DataFrame):
         arrow = import_extra("pyarrow", "files", "Reading a frame that is not pandas'")
-        frame = _from_arrow(arrow.table(frame))
+        frame = _from_arrow(arrow.table(frame).slice(0))  # The slice is ours to destroy.
     index = [name for name in frame.index.names if name is not None and name not in frame]
     series = [one for _, one in frame.items()] + [frame.index.get_level_values(n) for n in index]
     table = Table(path, [clean(str(one.name)) for one in series], len(frame))
@@ -94,13 +94,15 @@ def as_text(value: Any) -> str:
 
 
 def _coded(factors: tuple[Array, Any], gap: str = "") -> Cells:
-    texts, absent = [*map(as_text, factors[1].tolist())], factors[0] < 0
+    texts, absent = factors[1].tolist(), factors[0] < 0
+    texts = texts if set(map(type, texts)) <= {str} else [*map(as_text, texts)]
     return Cells(np.where(absent, len(texts), factors[0]), texts + [gap] * bool(absent.any()))
 
 
 def _from_arrow(table: Any) -> pd.DataFrame:
     longs = {kind: pd.Int64Dtype() for kind in table.schema.types if str(kind) == "int64"}
-    return table.to_pandas(ignore_metadata=True, split_blocks=True, types_mapper=longs.get)
+    lean = {"split_blocks": True, "self_destruct": True}  # so that memory is used again
+    return table.to_pandas(ignore_metadata=True, types_mapper=longs.get, **lean)
 
 
 def read_parquet(path: Path) -> Table:

@@ -5,6 +5,7 @@ import warnings
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from skfedfs._advice import option
 from skfedfs._utils import Array, from_text_cell
@@ -102,7 +103,8 @@ class Layout:
                 f"{option('delimiter')} and {option('header')}."
             )
             self.problems.append(Problem(str(self.path), None, problem, advice, [line]))
-        self.summaries = {line: one for line, one in self.summaries.items() if line <= last}
+        kept = self.summaries.keys() - self.ragged.keys()
+        self.summaries = {line: self.summaries[line] for line in sorted(kept) if line <= last}
         return lines[lines <= last]
 
     def finish(self, table: Table) -> Table:
@@ -114,6 +116,12 @@ class Layout:
             table.aside = table.empty([j for j, c in enumerate(table.preview[0]) if not c.strip()])
         table.mark_unnamed(f" on line {self.start}")
         return table
+
+
+def odd_start(header: str) -> Callable[[str], Any]:
+    """Make a quick test for a row that may be a comment, the header again, a total or empty."""
+    again = re.escape(header[:200] or "#")
+    return re.compile(rf"#|{again}|[\W_]*+(?:\Z|(?i:{SUMMARY.pattern})\b)").match
 
 
 def filled(cells: list[str]) -> int:

@@ -49,7 +49,7 @@ def read_text(path: Path, content: bytes, options: Options) -> tuple[str, str]:
     if not text or text.isspace():
         raise ValueError(f"{path} is empty.")
     if "\r" in text:
-        text = re.sub("\r(?:\r?\n)?", "\n", text)
+        text = re.sub("\r\n?", "\n", text.replace("\r\n", "\n"))
     if items(options.skip_lines):
         text = "\n".join(skip(path, text.split("\n"), options, ""))
     return text, found

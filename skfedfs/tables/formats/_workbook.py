@@ -16,7 +16,7 @@ from skfedfs.tables._names import lacks, listed, match
 from skfedfs.tables._options import Options
 from skfedfs.tables._table import UNCALCULATED, Table, check_size, damaged
 from skfedfs.tables.formats._frames import add_column, as_text
-from skfedfs.tables.formats._layout import SAMPLE, Layout, Record, filled, find_names
+from skfedfs.tables.formats._layout import SAMPLE, Layout, Record, filled, find_names, odd_start
 from skfedfs.tables.formats._text import skip
 
 DAMAGED = "a damaged or locked workbook, or another kind of archive"
@@ -61,10 +61,11 @@ def read_workbook(path: Path, options: Options) -> Table:
     rows = skip(path, rows, options, [None] * len(rows[0]))
 
     layout = Layout(path, _sample(rows, (options.header or 1) - 1), options)
+    is_odd, first = odd_start(layout.header[0]), max([layout.start, *layout.headings])
     lines = [
         line
-        for line, row in enumerate(rows, 1)
-        if (line > layout.start and type(row[0]) is float) or layout.fit(line, _texts(row))
+        for line, row in enumerate(rows[first:], first + 1)
+        if not (row[0] is None or is_odd(str(row[0]))) or layout.fit(line, _texts(row))
     ]
     kept = layout.above_footer(np.array(lines, dtype=np.intp), lambda line: _texts(rows[line - 1]))
     body = [rows[line - 1] for line in kept.tolist()]
