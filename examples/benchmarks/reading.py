@@ -11,10 +11,13 @@ from contextlib import redirect_stderr, redirect_stdout
 from functools import partial
 from io import StringIO
 
+import arff
 import numpy as np
 import pandas as pd
 import pyreadstat
 from _common import CACHE, write_table
+from scipy.io import loadmat, savemat
+from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 
 from skfedfs.cli import main
 from skfedfs.datasets import load_file
@@ -70,6 +73,19 @@ def read_json_lines(path):
     return pd.read_json(path, lines=True, precise_float=True)
 
 
+def write_matrices(path):
+    rng = np.random.default_rng(2)
+    X, Y = rng.poisson(0.05, (10_000, 500)) / 4, rng.integers(2, size=(10_000, 20))
+    if path.suffix == ".mat":
+        savemat(path, {"X": X, "Y": Y}, do_compression=True)
+    elif path.suffix == ".svm":
+        dump_svmlight_file(X, Y, str(path), multilabel=True)
+    else:
+        kinds = [(f"x{j}", "REAL") for j in range(100)] + [(f"y{j}", ["0", "1"]) for j in range(20)]
+        rows = [[*x, *y] for x, y in zip(X[:, :100].tolist(), Y.tolist(), strict=True)]
+        path.write_text(arff.dumps({"relation": "r: -C -20", "attributes": kinds, "data": rows}))
+
+
 european = {"sep": ";", "decimal": ","}
 #: The file, how it is written, the library's call and ours.
 CASES = {
@@ -110,6 +126,9 @@ CASES = {
         pyreadstat.read_sav,
         load,
     ),
+    "MATLAB": ("a.mat", write_matrices, loadmat, load_file),
+    "ARFF": ("a.arff", write_matrices, lambda path: arff.loads(path.read_text()), load_file),
+    "svmlight": ("a.svm", write_matrices, partial(load_svmlight_file, multilabel=True), load_file),
     "`predict`": (
         "c.csv",
         lambda to: mixed(200_000, 30).to_csv(to, index=False),

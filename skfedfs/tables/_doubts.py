@@ -46,8 +46,14 @@ def doubt_rows(table: Table) -> None:
         table.refuse(
             repeats if len(repeats) < table.n_rows else (), column, text, advice, doubt=True
         )
-    for column in [*table.features, *table.labels] if table.numbers is None else ():
-        if isinstance(cells := table.columns[column], Cells) and UNCALCULATED in cells.values:
+    used = {j: table.columns.get(j) for j in [*table.features, *table.labels] if table.columns}
+    texts = {j: cells for j, cells in used.items() if isinstance(cells, Cells)}
+    few = {j: cells.codes for j, cells in texts.items() if len(cells.values) <= table.n_rows / 5}
+    if table.lines is not None and len(few) > 1 and all(c[0] not in c[1:] for c in few.values()):
+        advice = f"If so, give {option('skip_lines', [int(table.lines[0])])}."
+        table.refuse([0], min(few), "the row may be a further header.", advice, doubt=True)
+    for column, cells in texts.items():
+        if UNCALCULATED in cells.values:
             text = "the formula was never calculated."
             advice = "Open the workbook in a spreadsheet program, and save it."
             marks = [cell == UNCALCULATED for cell in cells.values]

@@ -175,7 +175,9 @@ def _kind(column: Column) -> str | None:
     is_sex = re.search("sex|gender", column.name, re.IGNORECASE) and {*counts} <= {"F", "f"}
     if is_yes_or_no(counts, column.decimal) and not (kind or (counts and is_sex)):
         return "boolean" if any(map(is_truth, counts)) else "number"
-    numbers = column.share(lambda cell: is_value(cell) and not is_truth(cell))
+    numbers = column.share(lambda cell: is_value(cell) and re.search(r"\d", cell))
+    words = column.share(lambda cell: not is_value(cell) or is_truth(cell))
+    numbers = numbers / (numbers + words) if words else 1  # A dash is neither.
     if ID.fullmatch(column.name) and (may_go or (is_free and numbers < 1)):
         return "an id"
     if numbers == 1 and may_go and (why := _numbering(column)):

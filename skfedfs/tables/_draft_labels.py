@@ -74,6 +74,9 @@ def _are_slots(columns: list[Column]) -> bool:
 
 def _single(column: Column) -> None:
     """Draft a label column that was named alone."""
+    if column.table.numbered:
+        column.set(kind="tags", separator=",")
+        return
     table, options, counts = column.table, column.options, column.counts
     is_told = (
         options.tag_separator or column.rule.kind == "category" or table.own_labels == column.name
@@ -83,7 +86,7 @@ def _single(column: Column) -> None:
     if not is_told and is_filled and _is_flag(column) and not {-1, 0} <= numbers:
         return
     column.set(kind="tags")
-    if not (options.tag_separator or column.rule.separator or table.numbered):
+    if not (options.tag_separator or column.rule.separator):
         _doubt_separator(column)
     if is_told:
         return

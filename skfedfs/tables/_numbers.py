@@ -93,9 +93,11 @@ def read_plain(table: Table, columns: list[int]) -> tuple[Matrix, set[int]]:
         block = table.beside[:, np.array(plain, dtype=np.intp) - width]
     else:
         plain = [j for j in plain if j < width]
-        block = table.numbers[:, np.array(plain, dtype=np.intp)]
-    block = block.astype(np.float64, copy=False)
-    return sparse.csr_array(block) if sparse.issparse(block) else block, set(plain)
+        is_all = plain == [*range(width)]
+        block = table.numbers if is_all else table.numbers[:, np.array(plain, dtype=np.intp)]
+    if sparse.issparse(block):
+        return sparse.csr_array(block, dtype=np.float64, copy=True), set(plain)
+    return np.array(block, dtype=np.float64, order="C"), set(plain)
 
 
 def read_numbers(table: Table, column: int, *, label: bool = False) -> Array:

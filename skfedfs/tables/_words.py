@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -95,7 +96,9 @@ def read_tags(table: Table, column: int) -> Words:
     cells, rule = table.cells(column), table.rule(column)
     known = {*rule.categories, *table.levels.get(column, ())}
     separator = rule.separator or table.options.tag_separator
-    marks = re.compile(f"{BRACKETS}|{re.escape(separator) if separator else f'[{SEPARATORS}]'}")
+    marks = re.compile(re.escape(separator) if separator else f"[{SEPARATORS}]")
+    outside = partial(re.compile(f"{BRACKETS}|{marks.pattern}").sub, lambda one: one[1] or "\0")
+    bare = cache(unwrap)
     found: list[tuple[str, ...] | None] = []
     for text in respell(cells.values, rule):
         tags = [text] if text.strip() in rule.categories else as_list(text.strip())
@@ -103,8 +106,8 @@ def read_tags(table: Table, column: int) -> Words:
             if (isinstance(text, Number) or text.strip()) and is_absent(clean(text)):
                 found.append(None)
                 continue
-            tags = marks.sub(lambda one: one[1] or "\0", tags).split("\0")
-        found.append(tuple(map(unwrap, tags)))
+            tags = outside(tags).split("\0") if "(" in tags or "[" in tags else marks.split(tags)
+        found.append(tuple(map(bare, tags)))
     words = Words(cells.codes, found)
     distinct = list(words.distinct())
     meant = {

@@ -147,6 +147,8 @@ def test_another_unit_is_a_doubt_but_an_offset_is_not(tmp_path, theirs, message,
         (["a,y\n> 89,1\n61,0\n47,1\n"], "'> 89' is not a number.*values ="),
         (["a,y\n" + "".join(f"{50 + i} kg,1\n" for i in range(9))], "'50 kg' is not a number"),
         (["id,redcap_repeat_instrument,a,y\n1,,5,flu\n1,lab,6,\n"], "line 3.*repeating form"),
+        (["a,y\nYour area,Use\n" + "town,car\nfarm,bus\n" * 9], "line 2.*further header"),
+        (["a,y\n" + "".join(f"{45000 + 3 * i},1\n" for i in range(12))], "looks like a date"),
         (["gene,S1,S2\nA,2.1,3.3\ny,0,1\n"], "'y' names a row"),
     ],
 )
@@ -192,6 +194,13 @@ def test_a_polars_frame_reads_like_pandas():
     ours = load_frame(pytest.importorskip("polars").from_pandas(frame), "ill", missing="nan")
     np.testing.assert_array_equal(ours.data, load_frame(frame, "ill", missing="nan").data)
     assert ours.left_out == {"day": "dates or times"}
+
+
+def test_other_types_of_a_frame():
+    frame = table(x=pd.arrays.SparseArray([0.0, 2.0] * 5), sign=["+", "-"] * 5)
+    assert load_frame(frame, "ill").data[:2, 1:].tolist() == [[0, 1, 0], [2, 0, 1]]
+    lists = pytest.importorskip("polars").DataFrame({"y": [["a"], [], None], "x": [1, 5, 3]})
+    assert load_frame(lists, "y").target.tolist() == [[1], [0], [0]]
 
 
 def clean_table(rng):

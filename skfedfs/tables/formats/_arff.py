@@ -4,6 +4,7 @@ import re
 from array import array
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -17,6 +18,7 @@ from skfedfs.tables._cells import level_values
 from skfedfs.tables._matrix import to_csr
 from skfedfs.tables._names import clean, quoted
 from skfedfs.tables._table import MAX_COLUMNS, Cells, Number, Table, check_size
+from skfedfs.tables.formats._delimited import parse_lines
 from skfedfs.tables.formats._text import plain_name
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
@@ -24,6 +26,7 @@ _VALUE = rf"""{_QUOTED}|[^,\s'"{{}}]+(?: +[^,\s'"{{}}]+)*"""
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\S.*)", re.IGNORECASE)
 _NOMINAL = re.compile(rf"\{{\s*(?:{_VALUE})(?:\s*,\s*(?:{_VALUE}))*\s*\}}")
 _BEFORE_COMMENT = re.compile(rf"(?:{_QUOTED}|[^%])*")
+_PLAIN = re.compile(r"[-+.,?\w]*", re.ASCII)
 _WEIGHT = re.compile(r",\s*\{\s*[0-9.]+\s*\}$")
 # Stands for ?, since an empty cell would mean "no tags" and a quoted '?' may be a declared value.
 _MISSING = r"\N"
@@ -47,9 +50,14 @@ def read_arff(path: Path, lines: list[str]) -> Table:
     rows = list(content)
     table.n_rows, table.lines = len(rows), [number for number, _ in rows]
     width = len(table.names)
+    is_plain = all(text.count(",") == width - 1 and _PLAIN.fullmatch(text) for _, text in rows)
     decoded = _decode(table, rows)
     if any(text.startswith("{") for _, text in rows):
         _read_sparse(table, decoded, numeric)
+    elif is_plain and not any("?" in levels for levels in table.levels.values()):
+        body = np.array([text for _, text in rows], dtype=object)
+        table.parse = partial(parse_lines, body, 20_000, ",", [[""] * width])
+        table.load(numeric, set(range(width)) - numeric)
     else:
         check_size(path, len(rows), width)
         for column, values in enumerate(np.array(list(decoded), dtype=object).T):
@@ -60,7 +68,10 @@ def read_arff(path: Path, lines: list[str]) -> Table:
             codes, texts = pd.factorize(np.where(pd.isna(values), _MISSING, values))
             table.columns[column] = Cells(codes, texts.tolist())
     for column in table.columns.keys() & table.levels.keys():
-        cells, known = table.cells(column), {"", _MISSING, *map(str.strip, table.levels[column])}
+        cells, known = (
+            table.cells(column),
+            {"", "?", _MISSING, *map(str.strip, table.levels[column])},
+        )
         for row in cells.rows([cell.strip() not in known for cell in cells.values]):
             raise _undeclared(table, row, column, cells.at(row))
 

@@ -81,7 +81,7 @@ def read_csv(path: Path, text: str, options: Options) -> Table:
     first_rows = (layout.fit(line, record(line - 1)[0]) for line in kept[: len(sample)].tolist())
     table.preview = [row for row in first_rows if row]
     step = max(500, _BLOCK * len(lines) // len(text))
-    table.parse = partial(_parse, body[kept - 1], step, separator, table.preview)
+    table.parse = partial(parse_lines, body[kept - 1], step, separator, table.preview)
     return layout.finish(table)
 
 
@@ -96,7 +96,7 @@ def _are_plain(lines: list[str], delimiter: str, width: int, is_odd: Any) -> Arr
     )
 
 
-def _parse(
+def parse_lines(
     body: Array,
     step: int,
     separator: str,
@@ -141,7 +141,7 @@ def _parse(
     for column, parts in zip(words, texts, strict=True):
         codes, values = pd.factorize(np.concatenate(parts))
         found[column] = Cells(codes, values.tolist())
-    again = partial(_parse, body, step, separator, preview, [], sorted(failed), decimal)
+    again = partial(parse_lines, body, step, separator, preview, [], sorted(failed), decimal)
     return found | (again() if failed else {})
 
 

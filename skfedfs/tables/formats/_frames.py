@@ -21,7 +21,7 @@ def read_frame(frame: Any, path: Any = "The frame") -> Table:
     """Take the columns of a pandas frame, or of any that Arrow can read. An index is set aside."""
     if not isinstance(frame, pd.DataFrame):
         arrow = import_extra("pyarrow", "files", "Reading a frame that is not pandas'")
-        frame = _from_arrow(arrow.table(frame).slice(0))  # The slice is ours to destroy.
+        frame = _from_arrow(arrow.table(frame))
     index = [name for name in frame.index.names if name is not None and name not in frame]
     series = [one for _, one in frame.items()] + [frame.index.get_level_values(n) for n in index]
     table = Table(path, [clean(str(one.name)) for one in series], len(frame))
@@ -37,7 +37,7 @@ def read_frame(frame: Any, path: Any = "The frame") -> Table:
         elif dtype.kind in "mM" or isinstance(dtype, pd.PeriodDtype | pd.IntervalDtype):
             table.types[column] = _DATES
             table.columns[column] = _coded(pd.factorize(values))
-        elif dtype.kind in "fiu" and isinstance(dtype, np.dtype):
+        elif dtype.kind in "fiu" and isinstance(dtype, np.dtype | pd.SparseDtype):
             table.columns[column] = values.to_numpy()
         elif dtype.kind in "fiu" and (
             dtype.kind == "f" or not (abs(values.dropna()) > 2**53).any()
@@ -101,8 +101,16 @@ def _coded(factors: tuple[Array, Any], gap: str = "") -> Cells:
 
 def _from_arrow(table: Any) -> pd.DataFrame:
     longs = {kind: pd.Int64Dtype() for kind in table.schema.types if str(kind) == "int64"}
+    # Arrow cannot give pandas every kind of list.
+    lists = {
+        f.name: table[at].to_pylist() for at, f in enumerate(table.schema) if f.type.num_fields
+    }
+    names, table = table.column_names, table.drop_columns([*lists])
     lean = {"split_blocks": True, "self_destruct": True}  # so that memory is used again
-    return table.to_pandas(ignore_metadata=True, types_mapper=longs.get, **lean)
+    frame = table.to_pandas(ignore_metadata=True, types_mapper=longs.get, **lean)
+    for name, values in lists.items():
+        frame.insert(names.index(name), name, pd.Series(values, dtype=object))
+    return frame
 
 
 def read_parquet(path: Path) -> Table:

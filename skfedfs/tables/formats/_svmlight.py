@@ -40,11 +40,14 @@ def read_svmlight(path: Path, lines: list[str]) -> Table:
     if sizes:
         first, end = (1, end) if first and end > int(sizes[2]) else (0, max(end, int(sizes[2])))
 
-    tags = ["[]"] * len(rows)
+    tags, spelt = (
+        [""] * len(rows),
+        {one: f"{one:.0f}" for one in set().union(*labels) if one % 1 == 0},
+    )
     for at, found in zip(filled, labels, strict=True):
-        if not all(label.is_integer() for label in found):
+        if not spelt.keys() >= set(found):
             raise ValueError(f"{path}, line {rows[at][0]}: labels must be whole numbers.")
-        tags[at] = str([int(label) for label in found])
+        tags[at] = ",".join(map(spelt.__getitem__, found))
     at_row = np.repeat(filled, np.diff(X.indptr))
     return Table(
         path,
