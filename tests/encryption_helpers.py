@@ -22,7 +22,7 @@ def wide(size):
 
 def looks_uniform(words):
     """Test each 32-bit place of wide entries: a plain number's top ones are all 0 or all 1."""
-    places = limbs(words).reshape(-1, 10).T
+    places = limbs(words).reshape(10, -1)
     counts = [np.bincount(place.copy().view(np.uint8), minlength=256) for place in places]
     return chisquare(counts, axis=1).pvalue.min() > 1e-9
 

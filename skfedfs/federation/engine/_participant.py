@@ -93,8 +93,10 @@ class Participant:
     def contribution(self, packet: Packet, plan: Plan, contributors: int) -> Array:
         """Compute the flat and weighted vector to encrypt, with one share of any noise."""
         upload = self._upload(packet, plan, contributors)
-        check_arrays(upload, plan.shapes)  # nobody can look once it is encrypted
-        return self.federation._weight(plan, self.n_rows) * plan._flatten(upload)
+        if {name: array.shape for name, array in upload.items()} != plan.shapes:
+            check_arrays(upload, plan.shapes)  # says what is amiss; the encoding checks the values
+        vector = plan._flatten(upload)
+        return self.federation._weight(plan, self.n_rows) * vector if plan.averaged else vector
 
     def _upload(self, packet: Packet, plan: Plan, contributors: int) -> Arrays:
         number, progress, privacy = packet.header["round"], self.progress, self.federation.privacy

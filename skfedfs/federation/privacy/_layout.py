@@ -1,6 +1,7 @@
 """The uploads of one total as one vector of integers, each array in a format of its own."""
 
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 from math import prod
 
 import numpy as np
@@ -25,13 +26,15 @@ def formats_of(plan: Plan, exact: bool, weighted: bool) -> Formats:
 class Layout:
     """Sorts a vector's entries by format, the narrowest first, and holds all their limbs in a row.
 
-    Masks and other clients' vectors are then added limb by limb, whatever the formats.
+    Within a format, the lowest limbs of all entries come first, then the next, and so on. Masks and
+    other clients' vectors are then added limb by limb, whatever the formats.
     """
 
     def __init__(self, formats: Iterable[tuple[FixedPoint, int]]) -> None:
         codes, sizes = zip(*formats, strict=True)
         bits = np.repeat(np.array([code.bits for code in codes], dtype=np.int16), sizes)
         self._chosen = {code: bits == code.bits for code in sorted(set(codes))}
+        self._counts = {code: np.count_nonzero(each) for code, each in self._chosen.items()}
         #: A format that can hold any of the entries.
         self.widest = max(codes)
         self.size, self.n_words = len(bits), int(bits.sum(dtype=np.int64)) // 64
@@ -50,9 +53,12 @@ class Layout:
         return limbs
 
     def words(self, limbs: Array) -> Array:
-        """Carry through a sum of limbs, and return the words that travel."""
-        blocks = (block for _, _, rows in self._parts(limbs) for block in in_blocks(rows))
-        return np.concatenate([wrap(block) for block in blocks], axis=None)
+        """Carry through a sum of limbs in place, and return the words that travel."""
+        for _, _, rows in self._parts(limbs):
+            for block in in_blocks(rows):
+                for lower, higher in pairwise(block.T):
+                    higher += lower >> 32
+        return limbs.astype("<u4").view("<u8")  # the cast keeps the low bits
 
     def decode(self, limbs: Array) -> Array:
         """Return the floats that a sum of limbs stands for."""
@@ -65,5 +71,5 @@ class Layout:
         """Yield each format, which entries have it, and a view with a row of limbs for each."""
         start = 0
         for code, chosen in self._chosen.items():
-            shape = int(np.count_nonzero(chosen)), code.bits // 32
-            yield code, chosen, limbs[start : (start := start + prod(shape))].reshape(shape)
+            shape = code.bits // 32, self._counts[code]
+            yield code, chosen, limbs[start : (start := start + prod(shape))].reshape(shape).T
