@@ -1,5 +1,6 @@
 """Runs over lines that are cut, slow or silent."""
 
+import itertools
 import time
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime, timedelta
@@ -77,7 +78,7 @@ def test_a_study_that_is_cut_every_half_second_has_the_numbers_of_one_process(
 ):
     search = searching(study("impute", "scale", "select", "model"), encryption=SecureSum())
     search.set_params(random_state=0)
-    with consortium.running(cut_every=0.5, delay=0.002) as boss:
+    with consortium.running(cut_every=0.5, delay=0.015) as boss:
         fitted = boss.fit(search)
     data = load_files(list(files.values()), "tags")
     rows = pd.DataFrame(data.data, columns=data.feature_names)
@@ -88,7 +89,7 @@ def test_a_study_that_is_cut_every_half_second_has_the_numbers_of_one_process(
         assert_allclose(*scores, atol=1e-9)
         assert_allclose(found.predict_proba(rows), expected.predict_proba(rows), atol=1e-9)
     assert_each_request_was_handled_once(consortium, exchanges)
-    assert all(relay.n_cut for relay in consortium.relays.values())
+    assert all(relay.n_cut >= 2 for relay in consortium.relays.values())
     for log in consortium.logs.values():
         assert len(set(log)) == len(log)
 
@@ -140,6 +141,7 @@ def test_a_skipped_site_learns_that_the_run_has_ended(consortium, exchanges, mon
         return 2
 
     monkeypatch.setattr(_coordinator, "_LINGER_SECONDS", 60)
+    monkeypatch.setattr(_fleet, "exponential", lambda *_, **__: itertools.repeat(0.1))
     exchanges.before[4] = cut_off
     with consortium.running() as boss:
         with pytest.warns(UserWarning, match="'west'"):
