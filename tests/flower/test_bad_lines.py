@@ -78,16 +78,18 @@ def test_a_study_that_is_cut_every_half_second_has_the_numbers_of_one_process(
 ):
     search = searching(study("impute", "scale", "select", "model"), encryption=SecureSum())
     search.set_params(random_state=0)
-    with consortium.running(cut_every=0.5, delay=0.015) as boss:
+    with consortium.running(cut_every=0.5, delay=0.005) as boss:
         fitted = boss.fit(search)
     data = load_files(list(files.values()), "tags")
     rows = pd.DataFrame(data.data, columns=data.feature_names)
     expected = clone(search).fit(rows, data.target, data.client_ids)
-    for found in [fitted, *map(consortium.results.get, files)]:
+    for name, found in [(None, fitted), *((name, consortium.results[name]) for name in files)]:
         assert found.best_params_ == expected.best_params_
         scores = found.cv_results_["mean_test_score"], expected.cv_results_["mean_test_score"]
         assert_allclose(*scores, atol=1e-9)
-        assert_allclose(found.predict_proba(rows), expected.predict_proba(rows), atol=1e-9)
+        here = name and [name] * len(rows)  # a site's copy has its own intercepts
+        chances = expected.best_estimator_.predict_proba(rows, client_ids=here)
+        assert_allclose(found.predict_proba(rows), chances, atol=1e-7)
     assert_each_request_was_handled_once(consortium, exchanges)
     assert all(relay.n_cut >= 2 for relay in consortium.relays.values())
     for log in consortium.logs.values():

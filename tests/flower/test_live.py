@@ -172,11 +172,14 @@ def test_a_search_under_a_secure_sum_gives_the_numbers_of_one_process(trial, fil
     rows = pd.DataFrame(data.data, columns=data.feature_names)
     expected = clone(search).set_params(federation=None).fit(rows, data.target, data.client_ids)
 
-    for found in [trial.coordinator.fit(search), *results_at_sites(trial)]:
+    fitted = trial.coordinator.fit(search)
+    for name, found in [(None, fitted), *zip(ROWS, results_at_sites(trial), strict=True)]:
         assert found.best_params_ == expected.best_params_
         for key in [f"split{number}_test_score" for number in range(5)]:
             assert_allclose(found.cv_results_[key], expected.cv_results_[key], atol=1e-7)
-        assert_allclose(found.predict_proba(rows), expected.predict_proba(rows), atol=1e-6)
+        here = name and [name] * len(rows)  # a site's copy has its own intercepts
+        chances = expected.best_estimator_.predict_proba(rows, client_ids=here)
+        assert_allclose(found.predict_proba(rows), chances, atol=1e-6)
     in_folds = {
         len(Fold(number, 5, held_out=held_out).rows(name, deal_parts(name, n_rows, 5)))
         for name, n_rows in ROWS.items()
