@@ -9,13 +9,21 @@ from scipy import sparse
 from skfedfs._docs import with_common_docs
 from skfedfs._utils import Array, Matrix
 from skfedfs._validation import StrOptions
-from skfedfs.federation import Arrays, Disclosure, Federation, Method, Setting, check_arrays
+from skfedfs.federation import (
+    Arrays,
+    Disclosure,
+    Federation,
+    Method,
+    Setting,
+    WeightedEstimator,
+    check_arrays,
+)
 from skfedfs.preprocessing._base import BaseFederatedTransformer, warn_of_hidden
-from skfedfs.summaries import Moments, PrivateHistograms, Quantiles, words
+from skfedfs.summaries import Moments, OnTransformedRows, PrivateHistograms, Quantiles, words
 
 
 @with_common_docs
-class FederatedImputer(BaseFederatedTransformer):
+class FederatedImputer(BaseFederatedTransformer, WeightedEstimator):
     """Fill each gap with its column's mean or median over all clients.
 
     The result is that of scikit-learn's ``SimpleImputer`` on the pooled rows, however they are
@@ -95,9 +103,10 @@ class FederatedImputer(BaseFederatedTransformer):
     def _make_method(self, setting: Setting) -> Method:
         if setting.mechanism is not None:
             return PrivateHistograms(setting.n_features)
-        if self.strategy == "median":
-            return Quantiles(setting.n_features, (0.5,))
-        return Moments(setting.n_features, variances=False)
+        width = setting.n_features + setting.weighted
+        method = Quantiles(width, (0.5,)) if self.strategy == "median" else Moments(width, False)
+        # The count of a further column without gaps is the weight of all rows.
+        return OnTransformedRows(method, _with_zeros) if setting.weighted else method
 
     def _adopt(self, server: Any, setting: Setting) -> None:
         if setting.mechanism is not None:
@@ -106,12 +115,14 @@ class FederatedImputer(BaseFederatedTransformer):
             self._import({"fill": fill * ~server.hidden, "marked": 1.0 * server.has_gaps}, setting)
             return
         fill, counts = server.result if self.strategy == "median" else server.result[1::-1]
+        total = counts[-1] if setting.weighted else server.n_rows
+        fill, counts = fill[: setting.n_features], counts[: setting.n_features]
         if (empty := np.flatnonzero(counts == 0).tolist()) != []:
             names = [setting.feature_names[j] for j in empty] if setting.feature_names else empty
             warnings.warn(
                 f"No row has a value in the columns {names}; they become 0.", stacklevel=2
             )
-        self._import({"fill": fill, "marked": 1.0 * (counts < server.n_rows)}, setting)
+        self._import({"fill": fill, "marked": 1.0 * (counts < total * (1 - 1e-12))}, setting)
 
     def _export(self) -> Arrays:
         marked = np.isin(np.arange(len(self.statistics_)), self.indicator_features_)
@@ -133,3 +144,9 @@ class FederatedImputer(BaseFederatedTransformer):
         filled = sparse.hstack([filled, marks], format="csr")
         filled.eliminate_zeros()
         return filled
+
+
+def _with_zeros(X: Matrix) -> Matrix:
+    if sparse.issparse(X):
+        return sparse.csr_array((X.data, X.indices, X.indptr), shape=(X.shape[0], X.shape[1] + 1))
+    return np.pad(X, ((0, 0), (0, 1)))

@@ -11,16 +11,24 @@ from sklearn.utils.validation import check_is_fitted
 from skfedfs._docs import with_common_docs
 from skfedfs._utils import Array, Matrix, dense
 from skfedfs._validation import POSITIVE, check_features
-from skfedfs.federation import Arrays, Disclosure, Federation, Method, Setting, check_arrays
+from skfedfs.federation import (
+    Arrays,
+    Disclosure,
+    Federation,
+    Method,
+    Setting,
+    WeightedEstimator,
+    check_arrays,
+)
 from skfedfs.preprocessing._base import BaseFederatedTransformer, warn_of_hidden
-from skfedfs.summaries import Moments, OnTransformedRows, PrivateHistograms, Quantiles, words
+from skfedfs.summaries import Moments, OnTransformedRows, PrivateHistograms, Quartiles, words
 
 #: What `clip` is under privacy, unless it is given.
 _PRIVATE_CLIP = 3.0
 
 
 @with_common_docs
-class FederatedScaler(BaseFederatedTransformer):
+class FederatedScaler(BaseFederatedTransformer, WeightedEstimator):
     """Centre and scale each column as the pooled rows would.
 
     The result is that of scikit-learn's ``StandardScaler``, or with `robust` of its
@@ -51,8 +59,9 @@ class FederatedScaler(BaseFederatedTransformer):
     Attributes
     ----------
     center_, scale_ : ndarray of shape (n_features,)
-        Each column's mean and standard deviation, or its median and interquartile range. A scale
-        of 0 becomes 1.
+        Each column's mean and standard deviation, or its median and interquartile range. If one
+        value fills the middle half of a column, the range is that of the other values' quartiles,
+        widened to hold the median. A constant column has the scale 1.
     mean_ : ndarray of shape (n_features,)
         The same as `center_`, without `robust`.
     centered_ : bool
@@ -122,7 +131,7 @@ class FederatedScaler(BaseFederatedTransformer):
         width = setting.n_features
         if setting.mechanism is not None:
             return PrivateHistograms(width, None if self.bounds is None else self._bounds(setting))
-        method = Quantiles(width, (0.25, 0.5, 0.75)) if self.robust else Moments(width)
+        method = Quartiles(width) if self.robust else Moments(width)
         if self.bounds is None:
             return method
         return OnTransformedRows(method, partial(_clipped, limits=self._bounds(setting)))
@@ -144,13 +153,13 @@ class FederatedScaler(BaseFederatedTransformer):
         if setting.mechanism is not None:
             centre, scale = server.moments
             if self.robust:
-                centre, scale = server.quartiles[1], server.quartiles[2] - server.quartiles[0]
+                centre, scale = server.quartiles[1], np.ptp(server.quartiles, axis=0)
             unknown = server.hidden & ~server.bounded
             centre, scale = centre * ~unknown, scale * ~unknown
             warn_of_hidden(server.hidden, setting, "they are scaled by their bounds, or not at all")
         elif self.robust:
-            low, centre, high, _ = server.result
-            scale = (high - low) * (high - low > 4 * np.spacing(np.abs(centre)))  # not rounding
+            centre, scale = server.result[1], np.ptp(server.result[:3], axis=0)
+            scale *= scale > 4 * np.spacing(np.abs(centre))  # not rounding
         else:
             centre, scale = server.result[1], np.sqrt(server.result[2])
         self._import({"centre": centre, "scale": np.where(scale > 0, scale, 1.0)}, setting)

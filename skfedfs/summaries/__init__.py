@@ -23,9 +23,8 @@ from skfedfs.summaries._noisy_histograms import clear_runs as clear_runs
 from skfedfs.summaries._noisy_histograms import weighted_quantiles as weighted_quantiles
 from skfedfs.summaries._noisy_histograms import with_total as with_total
 from skfedfs.summaries._private_histograms import PrivateHistograms as PrivateHistograms
-from skfedfs.summaries._quantiles import Knots as Knots
 from skfedfs.summaries._quantiles import Quantiles as Quantiles
-from skfedfs.summaries._quantiles import RoughKnots as RoughKnots
+from skfedfs.summaries._quantiles import Quartiles as Quartiles
 from skfedfs.summaries._sums import added as added
 from skfedfs.summaries._sums import inner_products as inner_products
 from skfedfs.summaries._sums import mean_of as mean_of

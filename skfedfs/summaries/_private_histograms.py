@@ -103,8 +103,8 @@ class PrivateHistograms(Method, ClientHalf):
 
 
 class _Server(ServerHalf):
-    #: For each column: its mean and deviation, its quartiles, whether it has gaps, whether the
-    #: noise hid its values, and whether it has both bounds.
+    #: For each column: its mean and deviation, its quartiles as `Quartiles` defines them,
+    #: whether it has gaps, whether the noise hid its values, and whether it has both bounds.
     moments: tuple[Array, Array]
     quartiles: Array
     has_gaps: Array
@@ -188,5 +188,10 @@ class _Server(ServerHalf):
         points = np.hstack([np.clip([0.0, 1.0], *self._bounds), points])
         weights = np.hstack([atoms, weights])
         self.moments = weighted_moments(points, weights)
-        self.quartiles = weighted_quantiles(points, weights, (0.25, 0.5, 0.75))
+        self.quartiles = low, median, high = weighted_quantiles(points, weights, (0.25, 0.5, 0.75))
+        # Quartiles in one bin are taken for a tie. If nothing shows beside it, the grid will do.
+        tied, rest = high - low < step[:, 0], weights * (np.abs(points - median[:, None]) >= step)
+        grid = start[:, 0] + np.outer([0.25, 0.75], step * bins.shape[1])
+        beside = np.where(rest.any(axis=1), weighted_quantiles(points, rest, (0.25, 0.75)), grid)
+        self.quartiles[::2, tied] = beside[:, tied]
         self.has_result = True

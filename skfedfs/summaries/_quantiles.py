@@ -56,10 +56,10 @@ def _shortest(low: Array, high: Array) -> Array:
     return best.reshape(shape)
 
 
-def _edges(brackets: Array, n_bins: int) -> Array:
+def _edges(brackets: Array) -> Array:
     """Return the edges of the bins of brackets, which are rows of a column and two keys."""
     low, high = brackets[:, 1:2], brackets[:, 2:3]
-    even = low + np.minimum(((high - low - 1) // n_bins + 1) * np.arange(n_bins + 1), high - low)
+    even = low + np.minimum(((high - low - 1) // _BINS + 1) * np.arange(_BINS + 1), high - low)
     guess = _shortest(low, high)
     return np.sort(np.hstack([even, guess, guess + 1]), axis=1)
 
@@ -76,18 +76,15 @@ class Quantiles(Method, ClientHalf):
 
     exact = in_blocks = True
     memory_advice = "Use fewer columns."
-    #: A quantile is off by at most this share of its column's interquartile range, or else by at
-    #: most that share of the rows.
-    tolerance, rank_tolerance = 1e-4, 0.0
+    #: A quantile is off by at most this share of its column's interquartile range.
+    tolerance = 1e-4
+    #: Whether outer quartiles that tie are sought again among the other values.
+    beside_ties = False
 
     @property
     def shape(self) -> tuple[int, ...]:
         """The shape of the result."""
         return len(self.levels) + 1, self.n_features
-
-    def n_bins(self, brackets: Array) -> int:
-        """Return into how many even bins to divide each of these brackets."""
-        return _BINS
 
     def client(self) -> ClientHalf:
         return self
@@ -105,7 +102,7 @@ class Quantiles(Method, ClientHalf):
             valid = inside & ((low > 0) | (high <= 0)) & (column >= 0) & (column < self.n_features)
             if not (valid.all() and 0 < count <= (2 * len(self.levels) + 2) * self.n_features):
                 raise ValueError("The request's 'brackets' are not ranges of columns.")
-            shape = count, self.n_bins(request["brackets"]) + 2
+            shape = count, _BINS + 2
         return Plan({"bins": shape}, averaged=False, nature="statistic", counts=("bins",))
 
     def memory(self, sizes: list[int], n_workers: int, density: float | None) -> float:
@@ -127,7 +124,7 @@ class Quantiles(Method, ClientHalf):
             )
             return {"bins": sum(_magnitudes(*part) for part in parts)}  # type: ignore[dict-item]
         brackets = request["brackets"]
-        edges = _values(_edges(brackets, self.n_bins(brackets)))
+        edges = _values(_edges(brackets))
         below = np.zeros(edges.shape)
         starts = np.flatnonzero(np.diff(brackets[:, 0], prepend=-1, append=-1)).tolist()
         for block, w in weighted_blocks(X, weights=weights):
@@ -137,39 +134,17 @@ class Quantiles(Method, ClientHalf):
                 below[start:end] += places if running is None else running[places]
         return {"bins": np.diff(below, axis=1)}
 
-    def summarise(self, values: Array, weights: Array, inside: Array, counts: Array) -> Array:
-        """Make the result from the order statistics on either side of each level."""
-        return np.vstack([values[0] + weights * (values[1] - values[0]), counts])
 
+class Quartiles(Quantiles):
+    """Finds each column's quartiles, and its median between them.
 
-class Knots(Quantiles):
-    """Finds where the hinges of curves bend: at each column's pooled thirds.
-
-    The `result` holds the two knots of each column, and then 1 for each that can be used and 0
-    for one whose hinge would be constant, linear, or a copy of the first.
+    Where one value fills the middle half of a column, the outer two are those of its other values.
     """
 
+    beside_ties = True
+
     def __init__(self, n_features: int) -> None:
-        super().__init__(n_features, (1 / 3, 2 / 3))
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return 2, 2, self.n_features
-
-    def summarise(self, values: Array, weights: Array, inside: Array, counts: Array) -> Array:
-        knots, usable = values[0], inside[0].copy()
-        usable[1] &= knots[1] > knots[0]
-        return np.array([knots, usable], dtype=np.float64)
-
-
-class RoughKnots(Knots):
-    """Finds knots near the thirds, for a search that would otherwise cost less than its knots."""
-
-    tolerance, rank_tolerance = 0.05, 0.02
-
-    def n_bins(self, brackets: Array) -> int:
-        # Most columns need two coarse rounds at most. Those with ties go on, and then need many.
-        return 32 if (brackets[:, 2] - brackets[:, 1]).max() > 2**44 else _BINS
+        super().__init__(n_features, (0.25, 0.5, 0.75))
 
 
 def _sorted_columns(
@@ -222,7 +197,7 @@ class _Search(Summary):
     def __init__(self, method: Quantiles) -> None:
         self._method = method
         self._asked: Arrays = {}
-        self._scale = 1.0
+        self._scale, self._beside_ties = 1.0, method.beside_ties
 
     def request(self) -> Arrays | None:
         return None if self.has_result else self._asked
@@ -236,10 +211,13 @@ class _Search(Summary):
         if (bins < 0).any():
             raise ValueError("A histogram has a negative count. A client has sent wrong sums.")
         if self._asked:
-            edges = _edges(self._asked["brackets"], self._method.n_bins(self._asked["brackets"]))
+            self._narrow(bins, _edges(self._asked["brackets"]))
         else:
-            edges = np.broadcast_to(_FIRST_EDGES, (len(bins), len(_FIRST_EDGES)))
+            self._first = bins, np.broadcast_to(_FIRST_EDGES, (len(bins), len(_FIRST_EDGES)))
             self._start(bins.sum(axis=1))
+            self._narrow(*self._first)
+
+    def _narrow(self, bins: Array, edges: Array) -> None:
         ranks, below, at = self._ranks[self._open], self._below[self._open], self._histogram
         running = np.cumsum(np.pad(bins, ((0, 0), (1, 0))), axis=1)
         place = (running[at, 1:-1] <= (ranks - below)[:, None]).sum(axis=1)
@@ -253,18 +231,31 @@ class _Search(Summary):
         places = np.outer(self._method.levels, last)
         quartiles = [np.ceil(last / 4), np.floor(3 * last / 4)]
         self._counts, self._weights = counts, places % 1
-        self._ranks = np.vstack([np.floor(places), np.ceil(places), *quartiles]).astype(np.int64)
+        self._ranks = np.vstack([np.floor(places), np.ceil(places), *quartiles])
         self._below, self._within = np.zeros((2, *self._ranks.shape))
-        self._low = np.zeros_like(self._ranks)
+        self._low = np.zeros(self._ranks.shape, dtype=np.int64)
         self._high = self._low + 1
         self._open = np.broadcast_to(counts > 0, self._ranks.shape)
         self._histogram = self._open.nonzero()[1]
+
+    def _look_beside_ties(self) -> None:
+        """Start again for the quartiles that tie, at their ranks among the other values."""
+        below, tied, self._beside_ties = self._below[0], self._within[0], False
+        again = (self._low[0] == self._low[5]) & (tied < self._counts)
+        places = np.outer([0.25, 0.75], np.maximum(self._counts - tied - 1, 0))
+        rows = [0, 2, 3, 5, 6, 7]  # below each quartile, above it, and the two of the scale
+        ranks = np.vstack([np.floor(places), np.ceil(places), np.ceil(places[0]), places[1] // 1])
+        self._open = np.outer(np.isin(range(8), rows), again)
+        self._ranks[self._open] = (ranks + tied * (ranks >= below))[:, again].ravel()
+        self._weights[::2, again] = places[:, again] % 1
+        self._below[self._open], self._histogram = 0, self._open.nonzero()[1]
+        self._narrow(*self._first)
 
     def _ask(self) -> None:
         low, top = _values(self._low), _values(self._high - 1)
         scale = np.maximum(low[-1] / 2 - top[-2] / 2, 0)  # at most half the interquartile range
         self._open = top - low > 2 * self._method.tolerance * scale
-        self._open &= self._within > self._method.rank_tolerance * self._counts
+        self._open &= self._within > 0
         self._open[-2:] &= self._open[:-2].any(axis=0) & ((top - low)[-2:] > 2 * scale)
         if self._open.any():
             wanted = [self._open.nonzero()[1], self._low[self._open], self._high[self._open]]
@@ -274,10 +265,9 @@ class _Search(Summary):
             self._asked, self._histogram = {"brackets": brackets[new]}, np.empty_like(order)
             self._histogram[order] = np.cumsum(new) - 1
             return
-        shape = 2, -1, self._method.n_features
-        values = _values(_shortest(self._low, self._high))[:-2].reshape(shape)
-        inside = ((self._below > 0) & (self._below + self._within < self._counts))[:-2]
-        self.result = self._method.summarise(
-            values, self._weights, inside.reshape(shape), self._counts / self._scale
-        )
+        if self._beside_ties:
+            self._look_beside_ties()
+            return
+        low, high = np.split(_values(_shortest(self._low, self._high))[:-2], 2)
+        self.result = np.vstack([low + self._weights * (high - low), self._counts / self._scale])
         self.has_result = True

@@ -11,6 +11,7 @@ from step_helpers import draw
 
 from skfedfs import FederatedImputer, FederatedScaler
 from skfedfs._utils import dense
+from skfedfs.federation import DifferentialPrivacy, Federation
 
 every_seed = pytest.mark.parametrize("seed", range(4))
 both_kinds = pytest.mark.parametrize("container", [np.array, sparse.csr_array])
@@ -43,6 +44,7 @@ def test_scaler(seed, container, robust):
     X, _, ids = draw(seed, gaps=0.1)
     centred = container is np.array
     expected = RobustScaler(with_centering=centred) if robust else StandardScaler(with_mean=centred)
+    X = X[:, :4] if robust else X  # the last column's quartiles tie, which has a test of its own
     scaler = FederatedScaler(robust)
     found = scaler.fit_transform(container(X), client_ids=ids)
     assert sparse.issparse(found) != centred
@@ -65,3 +67,45 @@ def test_clip_and_bounds():
 def test_a_range_of_mere_rounding_is_no_scale():
     X = np.repeat([[0.3], [0.1 * 3]], 10, axis=0)
     assert FederatedScaler(robust=True).fit(X).scale_ == RobustScaler().fit(X).scale_ == 1
+
+
+@both_kinds
+@pytest.mark.parametrize("unit", [1e-4, 1e4])
+def test_a_zero_quartile_range_is_that_of_the_other_values(container, unit):
+    rng = np.random.default_rng(0)
+    others = np.c_[rng.normal(9, 1, 300), rng.exponential(size=300), np.ones(300)] * unit
+    common = np.array([9 * unit, 0, 0])
+    X = np.c_[np.vstack([others, np.tile(common, (1200, 1))]), np.full(1500, unit)]
+    scaler = FederatedScaler(robust=True, clip=5).fit(container(X), client_ids=np.arange(1500) % 3)
+    expected = np.ptp([*np.quantile(others, [0.25, 0.75], axis=0), common], axis=0)
+    assert_allclose(scaler.scale_, [*expected, 1], rtol=3e-4)
+    assert len(np.unique(dense(scaler.transform(container(X)))[:, 0])) == 301
+
+
+@pytest.mark.parametrize("unit", [1e-4, 1e4])
+@pytest.mark.parametrize("common", [0, 9])
+def test_a_private_quartile_range_is_never_one_raw_unit(unit, common):
+    rng = np.random.default_rng(0)
+    X = np.r_[rng.normal(9, 1, 4000), np.full(16000, common)][:, None] * unit
+    federation = Federation(privacy=DifferentialPrivacy(2.0))
+    scale = FederatedScaler(robust=True, federation=federation).fit(X).scale_[0]
+    assert scale / unit == pytest.approx(1.35 if common else 9.67, rel=0.5)
+
+
+@both_kinds
+@pytest.mark.parametrize(
+    "step",
+    [
+        FederatedImputer(add_indicator=True),
+        FederatedImputer("median", add_indicator=True),
+        FederatedScaler(bounds=(-50, 50)),
+        FederatedScaler(robust=True),
+    ],
+)
+def test_weights_are_repeated_rows(container, step):
+    X, _, ids = draw(0, gaps=0.1)
+    weights = np.random.default_rng(0).integers(4, size=len(X)) * ~np.isnan(X[:, 0])
+    expected = step.fit(container(X.repeat(weights, axis=0)))._export()
+    found = step.fit(container(X), client_ids=ids, sample_weight=weights)._export()
+    for name in found:
+        assert_allclose(found[name], expected[name], rtol=1e-10)

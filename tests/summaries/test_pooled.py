@@ -6,7 +6,7 @@ from scipy import sparse
 from skfedfs import _rows
 from skfedfs.federation import Total
 from skfedfs.summaries import BEND, MISSING, CurveKnots, Curves, Moments
-from skfedfs.summaries._quantiles import Knots, Quantiles
+from skfedfs.summaries._quantiles import Quantiles
 
 LEVELS = (0.25, 0.5, 0.75)
 
@@ -66,13 +66,6 @@ def test_typed_values_are_found_exactly_in_few_rounds():
     found, rounds = play(Quantiles(2, (0.5,)), [X])
     assert_array_equal(found[0], np.nanmedian(X, axis=0))
     assert rounds == 3
-
-
-def test_a_knot_is_usable_only_with_values_on_both_sides():
-    X = np.column_stack([np.arange(10.0), np.arange(10) % 2, [0] + [1] * 8 + [2], [np.nan] * 10])
-    knots, usable = play(Knots(4), [X])[0]
-    assert knots.T.tolist() == [[3, 6], [0, 1], [1, 1], [0, 0]]
-    assert usable.T.tolist() == [[1, 1], [0, 0], [1, 0], [0, 0]]
 
 
 @pytest.mark.parametrize("bracket", [[2, 5, 9], [0, 9, 5], [0, -5, 5], [0, 1, 2**63 - 1]])
