@@ -197,6 +197,8 @@ class Host(ClientRows):
         method = self.run.method(index)
         X, Y = self.inputs(index)
         state = {k: self._state[key] for k in SECTIONS if (key := f"{index}/{k}") in self._state}
+        if self.run.stages[index].uses and "method" not in state:
+            state["method"] = self.run.first_state(index, self)
         participant = self._participant(
             index,
             self.name,

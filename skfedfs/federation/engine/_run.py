@@ -62,6 +62,10 @@ class Run(ABC):
     def at_client(self, result: Any, client: Any) -> None:  # noqa: B027
         """Add to a client's copy of the result what it alone may see. `client` is its `Host`."""
 
+    def first_state(self, index: int, client: Any) -> Arrays:
+        """Return what a stage that `uses` others takes from them at `client`, its `Host`."""
+        raise NotImplementedError
+
     def fresh(self) -> "Run":
         """Return the same stages, with nothing fitted."""
         return replace(
@@ -165,6 +169,7 @@ class Run(ABC):
             yield parent
             if stage.source is not None and stage.after != self.stages[parent].after:
                 yield stage.after  # type: ignore[misc]
+        yield from dict.fromkeys(j for used in stage.uses for j in [*self.before(used), used])
 
     def needs(self, index: int) -> list[int]:
         """List the stages whose results must be known before this one starts."""

@@ -24,6 +24,8 @@ class Stage:
         The stage whose result it only cuts shorter: a ranking, or a model on more columns.
     owner : estimator or None
         For a stage that the user did not list, such as scoring, the estimator that adds it.
+    uses : tuple of int
+        Further stages whose results it needs. Its client half starts from `Run.first_state`.
     """
 
     name: str
@@ -32,6 +34,7 @@ class Stage:
     fold: Fold = field(default_factory=Fold)
     source: int | None = None
     owner: Any = None
+    uses: tuple[int, ...] = ()
 
     @cached_property
     def local(self) -> bool:
