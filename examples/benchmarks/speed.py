@@ -1,19 +1,16 @@
-"""Time the two published selectors against the literal form of Fed-AGFDO, and on two cores.
+"""Time the published selectors: against the printed equations, on two cores, on small clients.
 
-Usage: speed.py [literal] [parallel]. The second needs two idle cores.
+Usage: speed.py [literal] [parallel] [small] [--repeats N]. The second needs two idle cores.
 """
 
-import multiprocessing
+import argparse
 import os
 import platform
 import sys
-import threading
 import time
-from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 import pandas as pd
-import psutil
 from _common import ROOT, split, write_table
 from threadpoolctl import threadpool_limits
 
@@ -25,8 +22,6 @@ from literal_manifold import Literal
 
 SELECTORS = {"AGFDO": FederatedAGFDOSelector, "HBCPSO": FederatedHBCPSOSelector}
 SEED = 0
-#: Things to compare are timed in turn, this many times, since the machine's speed drifts.
-REPEATS = 21
 
 
 def seconds(function, *args, clock=time.process_time):
@@ -35,14 +30,18 @@ def seconds(function, *args, clock=time.process_time):
     return clock() - start
 
 
-def fit(kind, name, n_jobs=1):
-    data = split(name, SEED)
+def fit(kind, name, n_clients=5, n_jobs=1):
+    data = split(name, SEED, n_clients)
     kind(n_jobs=n_jobs, random_state=SEED).fit(data.X_train, data.Y_train, data.client_ids)
 
 
 def literal_seconds(name):
     """Time a few candidates on each client's rows, and multiply out to a default fit."""
-    data, defaults, rng = split(name, SEED), FederatedAGFDOSelector(), np.random.default_rng(SEED)
+    data, defaults, rng = (
+        split(name, SEED, 5),
+        FederatedAGFDOSelector(),
+        np.random.default_rng(SEED),
+    )
     total = 0.0
     for client in np.unique(data.client_ids):
         rows = rng.permutation(np.flatnonzero(data.client_ids == client))[: defaults.max_rows]
@@ -52,60 +51,53 @@ def literal_seconds(name):
     return total * defaults.n_rounds * defaults.n_generations * defaults.population_size
 
 
-def peak_megabytes(kind, name, n_jobs):
-    """Fit, and return the largest resident size of this process, sampled every millisecond."""
-    process, done, sizes = psutil.Process(), threading.Event(), []
-
-    def watch():
-        while not done.wait(0.001):
-            sizes.append(process.memory_info().rss)
-
-    watcher = threading.Thread(target=watch)
-    watcher.start()
-    try:
-        fit(kind, name, n_jobs)
-    finally:
-        done.set()
-        watcher.join()
-    return max(sizes) / 1e6
-
-
-def in_new_process(function, *args):
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(function, *args).result()
-
-
-def literal():
+def literal(repeats):
+    printed = "AGFDO, equations as printed"
     with threadpool_limits(1):
+        for kind in SELECTORS.values():  # loads the data and the libraries
+            fit(kind, "Reference")
         times = pd.DataFrame(
-            {"AGFDO, literal form": literal_seconds("Reference")}
+            {printed: literal_seconds("Reference")}
             | {label: seconds(fit, kind, "Reference") for label, kind in SELECTORS.items()}
-            for _ in range(REPEATS)
+            for _ in range(repeats)
         )
-    ratios = times[["AGFDO"]].rdiv(times["AGFDO, literal form"], axis=0)
-    table = pd.DataFrame({"seconds": times.median()})
-    table["times faster than the literal form"] = ratios.median()
+    ratios = times[["AGFDO"]].rdiv(times[printed], axis=0)
+    table = pd.DataFrame({"seconds": times.median(), "times faster": ratios.median()})
     table = table.assign(lowest=ratios.min(), highest=ratios.max())
     write_table("speed_literal", table, digits=dict.fromkeys(table, 0) | {"seconds": 2})
 
 
-def parallel():
-    split("Social", SEED)
+def parallel(repeats):
     rows = {}
     for label, kind in SELECTORS.items():
+        fit(kind, "Social", 10, 2)
         one, two = np.transpose(
             [
-                [seconds(fit, kind, "Social", n, clock=time.perf_counter) for n in (1, 2)]
-                for _ in range(REPEATS)
+                [seconds(fit, kind, "Social", 10, n, clock=time.perf_counter) for n in (1, 2)]
+                for _ in range(repeats)
             ]
         )
         rows[label] = {
             "seconds, n_jobs=1": np.median(one),
             "seconds, n_jobs=2": np.median(two),
             "times faster": np.median(one / two),
-            "peak MB, n_jobs=2": round(in_new_process(peak_megabytes, kind, "Social", 2)),
         }
     write_table("speed_parallel", pd.DataFrame.from_dict(rows, orient="index"), digits=2)
+
+
+def small(repeats):
+    def run(kind, n_clients):
+        rng = np.random.default_rng(SEED)
+        X = rng.normal(size=(5 * n_clients, 20))
+        Y, ids = X[:, :3] > rng.normal(size=(len(X), 3)), np.arange(len(X)) // 5
+        fit = kind(random_state=SEED).fit
+        return np.median([seconds(fit, X, Y, ids) for _ in range(min(repeats, 3))])
+
+    rows = {
+        label: {f"seconds, {n:,} clients": run(kind, n) for n in (100, 1000)}
+        for label, kind in SELECTORS.items()
+    }
+    write_table("speed_small", pd.DataFrame.from_dict(rows, orient="index"), digits=2)
 
 
 def describe_machine():
@@ -119,6 +111,12 @@ def describe_machine():
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or ["literal", "parallel"]:
-        {"literal": literal, "parallel": parallel}[name]()
+    PARTS = {part.__name__: part for part in (literal, parallel, small)}
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("parts", nargs="*", default=list(PARTS))
+    # Things to compare are timed in turn, this many times, since the machine's speed drifts.
+    parser.add_argument("--repeats", type=int, default=7)
+    args = parser.parse_args()
+    for name in args.parts:
+        PARTS[name](args.repeats)
     describe_machine()

@@ -10,8 +10,8 @@ from skfedfs.selectors.manifold._fitness import SharedWeightFitness
 
 #: A search is narrowed to a multiple of this many columns.
 _STEP = 64
-#: The fewest columns beyond the active ones, so that a new one seldom forces a change.
-_SPARE = 4
+#: A column this close to a weight is kept, so that one which gets a weight is seldom missing.
+_MARGIN = 0.02
 #: Up to this many columns, their own square matrix is cheaper than the factor.
 _FEW = 128
 
@@ -53,25 +53,27 @@ class Decoding:
         for c, client in enumerate(clients):
             width = len(client.guide)
             self._terms[:, :width, c] = zero_at[c, :width], client.base.linear, client.guide
-        self._zero_at = self._terms[0, :length].T.copy()
+        self._near = self._terms[0, :length].T.copy() - _MARGIN
         self._rate = clients[0].rate
         self._unit, self._constant, self._whole_guide = np.array(
             [(c.base.unit, c.base.constant, c.guide.sum() + c.elsewhere) for c in clients]
         ).T[..., None]
         self._columns = np.full((length, n_clients), length)
         self._counts = np.zeros(n_clients, dtype=int)
-        self._is_out = np.ones((n_clients, length), dtype=bool)
+        #: The height above which a column that was left out has a weight.
+        self._bars = np.full((n_clients, length), -np.inf, dtype=np.float32)
         #: For each client, the Gram matrix of its columns if they are few, or else their factor.
         self._forms: list[Matrix] = [None] * n_clients
 
     def __call__(self, population: Array) -> Array:
         """Return the fitness of each candidate."""
         if population.shape[2] > _STEP:
-            self._follow(population.max(axis=1) - self._zero_at)
+            self._follow(population.max(axis=1))
             weights = population[np.arange(len(population)), :, self._places]
         else:
             if not self._counts[0]:
-                self._narrow(dict.fromkeys(range(len(population)), np.arange(population.shape[2])))
+                every = np.arange(population.shape[2])
+                self._narrow(dict.fromkeys(range(len(population)), every))
             weights = population.transpose(2, 0, 1).copy()
         zero_at, linear, guide = self._chosen
         weights -= zero_at
@@ -90,25 +92,31 @@ class Decoding:
             values += self._rate * distances * np.maximum(values, 1)
         return values if self._fallbacks is None else np.where(largest, values, self._fallbacks)
 
-    def _follow(self, heights: Array) -> None:
-        """Narrow anew each client that has an active column outside, or a quarter to spare."""
-        active = heights > 0
-        wanted = ((active.sum(axis=1) + _SPARE) // _STEP + 1) * _STEP
-        stale = (active & self._is_out).any(axis=1) | (4 * wanted <= 3 * self._counts)
-        if changed := (stale | (self._counts == 0)).nonzero()[0].tolist():
-            self._narrow({c: np.argsort(-heights[c])[: wanted[c]] for c in changed})
+    def _follow(self, tops: Array) -> None:
+        """Narrow anew each client that has a column with a weight outside, or many to spare."""
+        stale = (tops > self._bars).any(axis=1)
+        wanted = ((tops > self._near).sum(axis=1) // _STEP + 1) * _STEP
+        if changed := (stale | (4 * wanted <= 3 * self._counts)).nonzero()[0].tolist():
+            orders = (self._near - tops).take(changed, axis=0).argsort(axis=1)
+            self._narrow({c: own[: wanted[c]] for c, own in zip(changed, orders, strict=True)})
 
     def _narrow(self, columns: dict[int, Array]) -> None:
-        length = len(self._columns)
+        n_clients, length = self._bars.shape
         for c, own in columns.items():
-            self._columns[:, c], self._counts[c], self._is_out[c] = length, len(own), True
-            self._columns[: len(own), c], self._is_out[c, own] = own, False
+            self._columns[:, c], self._counts[c], self._bars[c] = (
+                length,
+                len(own),
+                self._terms[0, :-1, c],
+            )
+            self._columns[: len(own), c] = own
+            self._bars[c].put(own, np.inf)
             base = self._clients[c].base
             # Columns that only pad the transform have no weight, so any row will do for them.
             rows = base.rows(np.minimum(own, len(base.linear) - 1))
             self._forms[c] = base.gram(rows) if len(own) <= _FEW else rows
         places = self._columns[: self._counts.max()]
-        self._chosen = self._terms[:, places, np.arange(places.shape[1]), None]
+        flat = places * n_clients + np.arange(n_clients)
+        self._chosen = self._terms.reshape(3, -1).take(flat, axis=1)[..., None]
         self._places = np.minimum(places, length - 1)
         alike = self._counts.min() == len(places) <= _FEW
         self._grams = np.array(self._forms) if alike else None

@@ -59,15 +59,12 @@ class BreedingSwarm:
         return SearchResult(swarm.bests[:, 0].astype(np.float64), swarm.values[:, 0])
 
     def _fly(self, swarm: "_Particles", inertia: float, uniform: Array) -> None:
-        velocities, pulls = swarm.velocities, swarm.bests_and_leaders()
+        pulls = swarm.aim()
         pulls -= swarm.positions
         pulls *= uniform
-        pulls[0] *= self.personal_acceleration
-        pulls[1] *= self.line_acceleration
-        velocities *= inertia
-        velocities += pulls[0]
-        velocities += pulls[1]
-        velocities.clip(-float(self.max_speed), float(self.max_speed), out=velocities)
+        weights = np.array([inertia, self.personal_acceleration, self.line_acceleration], "f")
+        speed, velocities = float(self.max_speed), swarm.velocities
+        np.einsum("k,k...->...", weights, swarm.forces).clip(-speed, speed, out=velocities)
         swarm.positions += velocities
         swarm.positions.clip(*swarm.bounds, out=swarm.positions)
 
@@ -105,14 +102,16 @@ class _Particles:
         n_clients, size, length = population.shape
         self.fitness, self.bounds = fitness, (float(bounds[0]), float(bounds[1]))
         self.positions = population.astype(np.float32)
-        self.velocities = np.zeros_like(self.positions)
+        #: The velocities, and room for the two pulls.
+        self.forces = np.zeros((3, *population.shape), dtype=np.float32)
+        self.velocities = self.forces[0]
         self.bests, self.values = self.positions.copy(), fitness(self.positions)
         self.improved = np.zeros((n_clients, size), dtype=int)
         self.lines = [slice(line[0], line[-1] + 1) for line in np.array_split(range(size), 3)]
-        self._numbers = np.repeat(range(3), [line.stop - line.start for line in self.lines])
-        self._elsewhere = np.where(self._numbers == np.arange(3)[:, None], 0, np.inf).astype("f")
+        self._sizes = np.array([line.stop - line.start for line in self.lines])
+        self._elsewhere = np.where(np.eye(3).repeat(self._sizes, axis=1), 0, np.inf)
         self._firsts, self._uniform = first_rows(n_clients, size), windows("uniform", size * length)
-        self._sources = np.tile(np.arange(size), (2, n_clients, 1))
+        self._sources = np.tile(np.arange(size), (2, 1, 1)) + self._firsts
         self.rank()
 
     def uniform(self, places: Array) -> Array:
@@ -123,11 +122,12 @@ class _Particles:
         """Return each client's own `particles` of an array that has a row for every particle."""
         return array.reshape(-1, *array.shape[2:]).take(particles + self._firsts, axis=0)
 
-    def bests_and_leaders(self) -> Array:
-        """Return each particle's own best, and that of its line."""
+    def aim(self) -> Array:
+        """Fill the pulls with each particle's own best and that of its line, and return them."""
         leaders = (self.values[:, None] + self._elsewhere).argmin(axis=2)
-        self._sources[1] = leaders.take(self._numbers, axis=1)
-        return self.take(self.bests, self._sources)
+        self._sources[1] = leaders.repeat(self._sizes, axis=1) + self._firsts
+        rows = self.bests.reshape(-1, self.bests.shape[2])
+        return rows.take(self._sources, axis=0, out=self.forces[1:], mode="clip")
 
     def rank(self) -> None:
         """Sort the particles from the best."""
@@ -139,7 +139,7 @@ class _Particles:
         """Offer `candidates` to as many of the last particles, and mark those that improved."""
         values, last = self.fitness(candidates), np.s_[:, -candidates.shape[1] :]
         better = values < self.values[last]
-        where = better.nonzero()
-        self.bests[last][where], self.values[last][where] = candidates[where], values[where]
-        self.improved[last][where] = iteration
+        np.copyto(self.bests[last], candidates, where=better[..., None])
+        np.copyto(self.values[last], values, where=better)
+        np.copyto(self.improved[last], iteration, where=better)
         return better

@@ -68,8 +68,9 @@ class Centered:
         """The diagonal of ZᵀZ."""
         if not self.is_sparse:
             return np.einsum("ij,ij->j", self.values, self.values)
-        sums = self.values.sum(axis=0)
-        return np.maximum(self.values.power(2).sum(axis=0) - sums**2 / self.shape[0], 0)
+        data, at = self.values.data, self.values.indices
+        sums, squares = (np.bincount(at, each, self.shape[1]) for each in (data, data**2))
+        return np.maximum(squares - sums**2 / self.shape[0], 0)
 
     def gram(self, columns: Array | None = None, dtype: type = np.float64) -> Array:
         """Return ZᵀZ, or its part for some columns."""

@@ -9,7 +9,6 @@ from skfedfs._utils import Array, Matrix
 from skfedfs.selectors.manifold._centered import center
 from skfedfs.selectors.manifold._objective import ManifoldObjective, row_norms
 from skfedfs.selectors.manifold._search import Fitness
-from skfedfs.selectors.manifold._solvers import precision
 
 
 class SharedWeightFitness(NamedTuple):
@@ -35,7 +34,9 @@ class SharedWeightFitness(NamedTuple):
         unit = max(n_labels * weight * largest, np.abs(linear).max())
         constant = objective.value(F, np.zeros((Z.shape[1], n_labels)))
         terms = linear / unit, np.array(unit), np.array(constant)
-        root = _smoothing_root(objective.graph.laplacian / weight)
+        smoothing = objective.graph.inverse(2 * weight) * -float(weight)
+        smoothing.ravel()[:: len(smoothing) + 1] += 1
+        root = get_lapack_funcs("potrf", [smoothing])(smoothing.T, lower=True, overwrite_a=True)[0]
         values = (Z.packed.values * np.sqrt(n_labels * weight / unit)).astype(root.dtype)
         if Z.packed.is_sparse:
             return cls(values.T.tocsr(), *terms, center(root))
@@ -66,20 +67,6 @@ class SharedWeightFitness(NamedTuple):
         return image if self.root is None else image @ self.root
 
 
-def _smoothing_root(laplacian: Array) -> Array:
-    """Return the lower Cholesky factor of I − (laplacian + 2·I)⁻¹."""
-    size, degree = len(laplacian), laplacian.diagonal().max()
-    work: Array = laplacian.astype(precision(size, degree), copy=False).T
-    diagonal = np.einsum("ii->i", work)
-    factorise, invert = get_lapack_funcs(("potrf", "potri"), [work])
-    diagonal += max(2, 1e-12 * degree)  # not lost in rounding
-    work = factorise(work, lower=True, clean=False, overwrite_a=True)[0]
-    work = invert(work, lower=True, overwrite_c=True)[0]
-    work *= -1
-    np.einsum("ii->i", work)[:] += 1
-    return factorise(work, lower=True, overwrite_a=True)[0]
-
-
 class GateFitness(NamedTuple):
     """The change in J, for a fixed F, when some rows of W are multiplied by 1 + m, for m ≥ −1.
 
@@ -106,9 +93,11 @@ class GateFitness(NamedTuple):
 def gate_fitness(clients: list[GateFitness]) -> Fitness:
     """Return the function that scores the moves m of a stack of clients, each in its own unit."""
     quadratics = np.array([each.quadratic for each in clients])
-    linears = np.array([each.linear for each in clients])[..., None]
+    linears = np.array([each.linear for each in clients])[:, None]
 
     def evaluate(moves: Array) -> Array:
-        return np.einsum("cij,cij->ci", moves @ quadratics, moves) + (moves @ linears)[..., 0]
+        slopes = moves @ quadratics
+        slopes += linears
+        return np.einsum("cij,cij->ci", slopes, moves)
 
     return evaluate

@@ -114,12 +114,12 @@ class ShiftedGraph:
     """Solves (laplacian + shift·I)·f = r, with a shift for each column of r.
 
     A sparse Laplacian is only multiplied. A dense one is diagonalised once for all shifts if it
-    is small, and otherwise factorised once for each, of which there should be few.
+    is small, and otherwise inverted once for each, of which there should be few.
     """
 
     def __init__(self, laplacian: Matrix) -> None:
         self.laplacian = laplacian
-        self._factors: dict[float, Cholesky] = {}
+        self._inverses: dict[float, Array] = {}
 
     @cached_property
     def _spectrum(self) -> tuple[Array, Array]:
@@ -138,18 +138,23 @@ class ShiftedGraph:
         solution = np.empty_like(right)
         bounds = [0, *(np.flatnonzero(np.diff(shifts)) + 1), len(shifts)]
         for first, stop in pairwise(bounds):
-            solution[:, first:stop] = self._factor(shifts[first]).solve(right[:, first:stop])
+            inverse = self.inverse(shifts[first])
+            solution[:, first:stop] = inverse @ right[:, first:stop].astype(inverse.dtype)
         return solution
 
-    def _factor(self, shift: float) -> Cholesky:
-        if shift not in self._factors:
+    def inverse(self, shift: float) -> Array:
+        """Return the inverse of a dense laplacian + shift·I."""
+        if shift not in self._inverses:
+            degree = self.laplacian.diagonal().max()
+            condition = degree / shift if 1e-9 < shift < 1e15 else np.inf
+            work: Array = self.laplacian.astype(precision(len(self.laplacian), condition))
             # A Laplacian is singular, so the shift must not be lost in rounding.
-            degrees = self.laplacian.diagonal()
-            single = 1e-9 < shift < 1e15
-            dtype = precision(len(degrees), degrees.max() / shift if single else np.inf)
-            matrix = self.laplacian.astype(dtype, copy=False)
-            self._factors[shift] = Cholesky(matrix, np.maximum(shift, 1e-12 * degrees))
-        return self._factors[shift]
+            work.ravel()[:: len(work) + 1] += max(shift, 1e-12 * degree)
+            factorise, invert = lapack.get_lapack_funcs(("potrf", "potri"), [work])
+            half = invert(factorise(work.T, overwrite_a=True)[0], overwrite_c=True)[0]
+            self._inverses[shift] = whole = np.add(half, half.T, order="C")
+            whole.ravel()[:: len(whole) + 1] /= 2
+        return self._inverses[shift]
 
 
 def laplacian_spectrum(laplacian: Array) -> tuple[Array, Array]:
