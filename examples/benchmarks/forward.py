@@ -1,11 +1,9 @@
-"""Forward selection: accuracy beside pooled rivals, the effect of its parameters, and speed.
+"""Forward selection: accuracy beside pooled rivals, and the effect of its parameters.
 
-python examples/benchmarks/forward.py [accuracy] [variants] [speed]
+python examples/benchmarks/forward.py [accuracy] [variants]
 """
 
 import argparse
-import time
-from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -14,7 +12,6 @@ from _common import (
     OTHERS,
     YAHOO,
     average_precision,
-    load,
     memo,
     split,
     top,
@@ -25,11 +22,9 @@ from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.feature_selection import chi2
 from sklearn.linear_model import MultiTaskLasso
 from sklearn.preprocessing import StandardScaler
-from threadpoolctl import threadpool_limits
 
 from skfedfs import FederatedForwardSelector
 from skfedfs._utils import dense, varying_columns
-from skfedfs.partition import dirichlet_partition
 
 SEEDS = range(5)
 
@@ -157,39 +152,8 @@ def variants():
     write_table("forward_variants", table, {"Yahoo, columns": 0, "others, columns": 0})
 
 
-def speed():
-    data = load("Social")
-    X, Y = data.data, data.target
-    ids = dirichlet_partition(Y, n_clients=5, alpha=0.5, random_state=0)
-    jobs = {
-        "forward selection": lambda: FederatedForwardSelector(50).fit(X, Y, ids),
-        'the same with `gram="whole"`': lambda: FederatedForwardSelector(50, gram="whole").fit(
-            X, Y, ids
-        ),
-        "the same on a CSR matrix": partial(
-            FederatedForwardSelector(50).fit, sparse.csr_array(X), Y, ids
-        ),
-        "XᵀX": lambda: X.T @ X,
-    }
-    for title, scaled in {"MultiTaskLasso": False, "MultiTaskLasso, standardised": True}.items():
-        Z = StandardScaler(with_std=scaled).fit_transform(dense(X))
-        alpha, norms = lasso_path(Z, dense(Y), 50)
-        job = partial(MultiTaskLasso(alpha).fit, Z, dense(Y))
-        jobs[f"{title}, keeping {np.count_nonzero(norms)} columns"] = job
-    seconds = dict.fromkeys(jobs, np.inf)
-    with threadpool_limits(1):
-        for _ in range(5):
-            for name, job in jobs.items():
-                start = time.process_time()
-                job()
-                seconds[name] = min(seconds[name], time.process_time() - start)
-    table = pd.DataFrame({"seconds": seconds}).rename_axis("job")
-    table["times forward selection"] = table["seconds"] / seconds["forward selection"]
-    write_table("forward_speed", table, {"seconds": 3, "times forward selection": 2})
-
-
 if __name__ == "__main__":
-    parts = {"accuracy": accuracy, "variants": variants, "speed": speed}
+    parts = {"accuracy": accuracy, "variants": variants}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; by default all")
     chosen = parser.parse_args().parts or parts

@@ -1,103 +1,33 @@
-"""Time the published selectors: against the printed equations, on two cores, on small clients.
+"""Time every feature through each interface, with its peak memory. It needs two idle cores.
 
-Usage: speed.py [literal] [parallel] [small] [--repeats N]. The second needs two idle cores.
+Each part writes its table to docs/benchmarks/results/speed_<part>.md.
 """
 
 import argparse
 import os
 import platform
 import sys
-import time
+import traceback
+from functools import partial
+from importlib import import_module
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from _common import ROOT, split, write_table
-from threadpoolctl import threadpool_limits
+import sklearn
+from _common import write_table
+from _timing import tabulate
 
-from skfedfs import FederatedAGFDOSelector, FederatedHBCPSOSelector
-from skfedfs._utils import dense
-
-sys.path.append(str(ROOT / "tests"))
-from literal_manifold import Literal
-
-SELECTORS = {"AGFDO": FederatedAGFDOSelector, "HBCPSO": FederatedHBCPSOSelector}
-SEED = 0
-
-
-def seconds(function, *args, clock=time.process_time):
-    start = clock()
-    function(*args)
-    return clock() - start
-
-
-def fit(kind, name, n_clients=5, n_jobs=1):
-    data = split(name, SEED, n_clients)
-    kind(n_jobs=n_jobs, random_state=SEED).fit(data.X_train, data.Y_train, data.client_ids)
-
-
-def literal_seconds(name):
-    """Time a few candidates on each client's rows, and multiply out to a default fit."""
-    data, defaults, rng = (
-        split(name, SEED, 5),
-        FederatedAGFDOSelector(),
-        np.random.default_rng(SEED),
-    )
-    total = 0.0
-    for client in np.unique(data.client_ids):
-        rows = rng.permutation(np.flatnonzero(data.client_ids == client))[: defaults.max_rows]
-        literal = Literal.agfdo(dense(data.X_train[rows]), dense(data.Y_train[rows]).astype(float))
-        candidates = rng.random((3, data.X_train.shape[1]))
-        total += np.mean([seconds(literal.fitness, w) for w in candidates])
-    return total * defaults.n_rounds * defaults.n_generations * defaults.population_size
-
-
-def literal(repeats):
-    printed = "AGFDO, equations as printed"
-    with threadpool_limits(1):
-        for kind in SELECTORS.values():  # loads the data and the libraries
-            fit(kind, "Reference")
-        times = pd.DataFrame(
-            {printed: literal_seconds("Reference")}
-            | {label: seconds(fit, kind, "Reference") for label, kind in SELECTORS.items()}
-            for _ in range(repeats)
-        )
-    ratios = times[["AGFDO"]].rdiv(times[printed], axis=0)
-    table = pd.DataFrame({"seconds": times.median(), "times faster": ratios.median()})
-    table = table.assign(lowest=ratios.min(), highest=ratios.max())
-    write_table("speed_literal", table, digits=dict.fromkeys(table, 0) | {"seconds": 2})
-
-
-def parallel(repeats):
-    rows = {}
-    for label, kind in SELECTORS.items():
-        fit(kind, "Social", 10, 2)
-        one, two = np.transpose(
-            [
-                [seconds(fit, kind, "Social", 10, n, clock=time.perf_counter) for n in (1, 2)]
-                for _ in range(repeats)
-            ]
-        )
-        rows[label] = {
-            "seconds, n_jobs=1": np.median(one),
-            "seconds, n_jobs=2": np.median(two),
-            "times faster": np.median(one / two),
-        }
-    write_table("speed_parallel", pd.DataFrame.from_dict(rows, orient="index"), digits=2)
-
-
-def small(repeats):
-    def run(kind, n_clients):
-        rng = np.random.default_rng(SEED)
-        X = rng.normal(size=(5 * n_clients, 20))
-        Y, ids = X[:, :3] > rng.normal(size=(len(X), 3)), np.arange(len(X)) // 5
-        fit = kind(random_state=SEED).fit
-        return np.median([seconds(fit, X, Y, ids) for _ in range(min(repeats, 3))])
-
-    rows = {
-        label: {f"seconds, {n:,} clients": run(kind, n) for n in (100, 1000)}
-        for label, kind in SELECTORS.items()
-    }
-    write_table("speed_small", pd.DataFrame.from_dict(rows, orient="index"), digits=2)
+#: Each part is the function of its name, which yields its cases, in one of these modules.
+MODULES = {
+    "_speed_fits": "published small_clients logistic large selectors models baselines",
+    "_speed_studies": "search hospitals studies commands",
+    "_speed_files": "reading",
+    "_speed_sites": "sites many_sites stock",
+}
+PARTS = {part: module for module, parts in MODULES.items() for part in parts.split()}
+#: The parts that take the checkout of the last release.
+AGAINST_RELEASE = {"published", "small_clients"}
 
 
 def describe_machine():
@@ -106,17 +36,41 @@ def describe_machine():
         "cores": os.cpu_count(),
         "Python": platform.python_version(),
         "NumPy": np.__version__,
+        "scikit-learn": sklearn.__version__,
+        "pandas": pd.__version__,
     }
     write_table("speed_machine", pd.DataFrame([machine]), index=False)
 
 
-if __name__ == "__main__":
-    PARTS = {part.__name__: part for part in (literal, parallel, small)}
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("parts", nargs="*", default=list(PARTS))
-    # Things to compare are timed in turn, this many times, since the machine's speed drifts.
-    parser.add_argument("--repeats", type=int, default=7)
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; by default all")
+    parser.add_argument("--release", type=Path, metavar="FOLDER", help="a checkout of 0.2.0")
+    parser.add_argument(
+        "--only", metavar="TEXT", help="just print the cases with TEXT in the title"
+    )
     args = parser.parse_args()
-    for name in args.parts:
-        PARTS[name](args.repeats)
+    names, failed = args.parts or list(PARTS), []
+    if unknown := set(names) - set(PARTS):
+        parser.error(f"there is no part {min(unknown)!r}")
+    if args.release is None and (needing := set(names) & AGAINST_RELEASE):
+        parser.error(f"the part {min(needing)!r} needs --release")
+    for name in names:
+        part = getattr(import_module(PARTS[name]), name)
+        if name in AGAINST_RELEASE:
+            part = partial(part, args.release.resolve())
+        try:
+            table = tabulate(case for case in part() if (args.only or "") in case.title)
+        except RuntimeError:
+            traceback.print_exc(0)
+            failed.append(name)
+        else:
+            if args.only is None:
+                write_table(f"speed_{name}", table, index=False)
     describe_machine()
+    if failed:
+        sys.exit(f"These parts failed: {', '.join(failed)}.")
+
+
+if __name__ == "__main__":
+    main()

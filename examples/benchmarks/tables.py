@@ -1,11 +1,10 @@
-"""Forward selection on real sites' tables: site effects, warnings, curves, pairs and their cost.
+"""Forward selection on real sites' tables: site effects, warnings, curves and pairs.
 
 python examples/benchmarks/tables.py [PART ...]
 """
 
 import argparse
 import time
-import tracemalloc
 import warnings
 from functools import cache, partial
 from itertools import product
@@ -280,46 +279,8 @@ def pairs():
     )
 
 
-def cost():
-    rng, rows = np.random.default_rng(0), {}
-    cases = {
-        name: (table(name).X, table(name).Y) for name in ("emotions", "scene", "birds", "Social")
-    }
-    for shape in [(1000, 5000), (100_000, 100)]:
-        X = rng.normal(size=shape)
-        cases["{:,} × {:,}, normal".format(*shape)] = X, X[:, :5] + rng.normal(size=(len(X), 5)) > 0
-    for name, (X, Y) in cases.items():
-        seconds, rounds = {}, {}
-        for _, terms in product(range(3), ("linear", "curves")):
-            start = time.process_time()
-            rounds[terms] = Forward(10, terms=terms).fit(X, Y, np.arange(len(X)) % 5).n_iter_
-            seconds[terms] = min(seconds.get(terms, np.inf), time.process_time() - start)
-        rows[name] = {
-            "linear, seconds": seconds["linear"],
-            "curves, times that": seconds["curves"] / seconds["linear"],
-            "linear, rounds": rounds["linear"],
-            "curves, rounds": rounds["curves"],
-        }
-    found = pd.DataFrame.from_dict(rows, "index").rename_axis("data")
-    write_table("tables_cost", found, {"linear, seconds": 3, "curves, times that": 1})
-
-
-def memory():
-    X = np.random.default_rng(0).standard_normal((1_000_000, 100), dtype=np.float32)
-    Y, ids, added = X[:, :5] > 0, np.arange(len(X)) % 5, {}
-    for title, options in CHOICES.items():
-        tracemalloc.start()
-        Forward(10, **options).fit(X, Y, ids)
-        added[title] = tracemalloc.get_traced_memory()[1] / X.nbytes
-        tracemalloc.stop()
-    found = pd.DataFrame({"peak, as a share of X's size": added}).rename_axis("parameters")
-    write_table("tables_memory", found, 2)
-
-
 if __name__ == "__main__":
-    parts = {
-        f.__name__: f for f in (hospitals, offsets, sites, alarms, curves, pairs, cost, memory)
-    }
+    parts = {f.__name__: f for f in (hospitals, offsets, sites, alarms, curves, pairs)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; by default all")
     chosen = parser.parse_args().parts or parts

@@ -1,29 +1,21 @@
-"""The time to load each format and to predict, beside the library that parses the same file.
-
-Times are on the clock, in pairs, and a ratio is the median over the pairs.
-Usage: python examples/benchmarks/reading.py [CASE ...]
-"""
+"""The cases of speed.py that read a file, beside the library that parses the same file."""
 
 import subprocess
 import sys
-import time
-from contextlib import redirect_stderr, redirect_stdout
 from functools import partial
-from io import StringIO
 
 import arff
 import numpy as np
 import pandas as pd
 import pyreadstat
-from _common import CACHE, write_table
+from _common import CACHE
+from _timing import Case, command, measure
 from scipy.io import loadmat, savemat
 from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 
-from skfedfs.cli import main
 from skfedfs.datasets import load_file
 
 FOLDER = CACHE / "reading"
-PAIRS = 5
 load = partial(load_file, labels="label_*", missing="nan")
 
 
@@ -42,25 +34,6 @@ def mixed(n_rows, n_columns):
         ward=rng.choice(["north", "south", "west"], n_rows),
         smoker=rng.choice(["yes", "no"], n_rows),
     )
-
-
-def predict(path):
-    with redirect_stdout(StringIO()), redirect_stderr(StringIO()) as said:
-        if not (study := FOLDER / "study.json").exists():
-            mixed(2000, 30).to_csv(rows := FOLDER / "study.csv", index=False)
-            main(
-                [
-                    "select",
-                    str(rows),
-                    "--labels=label_*",
-                    "-k8",
-                    "--cv=2",
-                    "--impute",
-                    f"--output={study}",
-                ]
-            )
-        if main(["predict", str(study), str(path), "--id=patient_id", f"--output={FOLDER}/o.csv"]):
-            raise SystemExit(said.getvalue())
 
 
 def predict_with_pandas(path):
@@ -88,7 +61,7 @@ def write_matrices(path):
 
 european = {"sep": ";", "decimal": ","}
 #: The file, how it is written, the library's call and ours.
-CASES = {
+FORMATS = {
     "CSV": ("a.csv", lambda to: numbers(100_000, 100).to_csv(to, index=False), pd.read_csv, load),
     "CSV with text": (
         "b.csv",
@@ -129,45 +102,50 @@ CASES = {
     "MATLAB": ("a.mat", write_matrices, loadmat, load_file),
     "ARFF": ("a.arff", write_matrices, lambda path: arff.loads(path.read_text()), load_file),
     "svmlight": ("a.svm", write_matrices, partial(load_svmlight_file, multilabel=True), load_file),
-    "`predict`": (
-        "c.csv",
-        lambda to: mixed(200_000, 30).to_csv(to, index=False),
-        predict_with_pandas,
-        predict,
-    ),
 }
 
 
-def seconds(call, *arguments):
-    start = time.perf_counter()
-    call(*arguments)
-    return time.perf_counter() - start
+def on_file(name, write, call):
+    """Return the job that calls `call` on a file, which `write` makes unless it is there."""
+
+    def prepare():
+        FOLDER.mkdir(parents=True, exist_ok=True)
+        write(scratch := FOLDER / f"unfinished-{name}")
+        scratch.rename(FOLDER / name)
+        return dict
+
+    def job():
+        if not (FOLDER / name).exists():
+            measure(prepare)  # in another process, so that this one inherits no freed memory
+        return partial(call, FOLDER / name)
+
+    return job
 
 
-def compare(name, write, *calls):
-    if not (path := FOLDER / name).exists():
-        write(path)
-    theirs, ours = np.array([[seconds(call, path) for call in calls] for _ in range(PAIRS)]).T
-    size = path.stat().st_size / 1e6
-    return {"File, MB": size, "Seconds": np.median(ours), "Ratio": np.median(ours / theirs)}
+def write_rows(path):
+    mixed(200_000, 30).to_csv(path, index=False)
 
 
-def start_up():
-    """Time the command's help against an import of scikit-learn, each in new processes."""
+def predict():
+    def call(path):
+        command(["predict", study, path, "--id=patient_id", "--output", FOLDER / "risks.csv"])
+
+    timed = on_file("c.csv", write_rows, call)()
+    (study := FOLDER / "study.json").unlink(missing_ok=True)
+    mixed(2000, 30).to_csv(rows := FOLDER / "study.csv", index=False)
+    command(["select", rows, "--labels=label_*", "-k8", "--cv=2", "--impute", "--output", study])
+    return timed
+
+
+def python(*arguments):
     run = partial(subprocess.run, check=True, stdout=subprocess.DEVNULL)
-    commands = [sys.executable, "-m", "skfedfs", "--help"], [sys.executable, "-c", "import sklearn"]
-    ours, theirs = np.median(
-        [[seconds(run, one) for one in commands] for _ in range(PAIRS)], axis=0
-    )
-    row = {"`skfedfs --help`, s": ours, "`import sklearn`, s": theirs, "Ratio": ours / theirs}
-    write_table("start_up", pd.DataFrame([row]), 2, index=False)
+    return lambda: partial(run, [sys.executable, *arguments])
 
 
-if __name__ == "__main__":
-    FOLDER.mkdir(parents=True, exist_ok=True)
-    table = pd.DataFrame({case: compare(*CASES[case]) for case in sys.argv[1:] or CASES}).T
-    if sys.argv[1:]:
-        print(table.round(2))
-    else:
-        write_table("reading", table, {"File, MB": 1, "Seconds": 2, "Ratio": 2})
-        start_up()
+def reading():
+    for title, (name, write, theirs, ours) in FORMATS.items():
+        yield Case(title, on_file(name, write, ours), on_file(name, write, theirs), at_most=1.5)
+    with_pandas = on_file("c.csv", write_rows, predict_with_pandas)
+    yield Case("`skfedfs predict` on 200,000 rows", predict, with_pandas, at_most=2)
+    jobs = python("-m", "skfedfs", "--help"), python("-c", "import sklearn")
+    yield Case("`skfedfs --help`, against `import sklearn`", *jobs)
