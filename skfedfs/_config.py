@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
+from sklearn.model_selection import GroupKFold, KFold, LeaveOneGroupOut
 from sklearn.pipeline import Pipeline
 
 from skfedfs import _registry, federation, metrics
@@ -17,6 +18,7 @@ _MAX_DEPTH = 16
 #: What a stored configuration means by leaving out a parameter that came after it was written.
 _IF_ABSENT: dict[str, dict[str, Any]] = {
     "FederatedAGFDOSelector": {"scale": None},
+    "FederatedForwardSelector": {"site_effects": "keep"},
     "FederatedHBCPSOSelector": {"scale": None},
     "FederatedLogisticRegression": {"site_effects": "keep"},
 }
@@ -89,6 +91,10 @@ def _encode(value: Any, strict: bool, lasting: bool) -> Any:
         return to_config(value, strict=strict, lasting=lasting)
     if isinstance(value, type(metrics.coverage_scorer)) and repr(value) in metrics.__all__:
         return {"scorer": repr(value)}
+    if isinstance(value, KFold | GroupKFold):  # a search uses nothing else of a splitter
+        return {"folds": int(value.n_splits), "of_clients": isinstance(value, GroupKFold)}
+    if isinstance(value, LeaveOneGroupOut):
+        return "clients"
     if isinstance(value, Mapping):  # as pairs, since JSON would turn integer keys into strings
         return {"items": [[encode(k), encode(v)] for k, v in value.items()]}
     if isinstance(value, list | tuple | range | set):
@@ -110,6 +116,8 @@ def _decode(value: Any, depth: int, allowed: Container[str] | None) -> Any:
             return float(text)
         case {"scorer": str(name)} if name.endswith("_scorer") and name in metrics.__all__:
             return getattr(metrics, name)
+        case {"folds": int(count), "of_clients": bool(of_clients)}:
+            return (GroupKFold if of_clients else KFold)(count)
         case {"items": list(pairs)} if all(map(_is_pair, pairs)):
             return {key: _decode(item, depth + 1, allowed) for key, item in pairs}
         case {"class": str(name), "params": dict(params)}:
@@ -136,7 +144,18 @@ def _build(name: str, params: dict[str, Any], allowed: Container[str] | None) ->
         if not (isinstance(steps, list) and all(map(_is_pair, steps))):
             raise ValueError("The steps of a pipeline must be pairs of a name and an estimator.")
         params = {"steps": [(str(key), step) for key, step in steps]}
+    if name == "FederatedGridSearchCV" and "prepare" not in params:
+        params = params | {"scoring": _first_scoring(params.get("scoring"))}
     return cls(**_IF_ABSENT.get(name, {}) | params)
+
+
+def _first_scoring(scoring: Any) -> Any:
+    """Name what a search's default scores meant before it had `prepare`."""
+    if isinstance(scoring, dict):
+        return {name: _first_scoring(each) for name, each in scoring.items()}
+    if isinstance(scoring, list) and "auto" in scoring:
+        return {name: _first_scoring(name) for name in sorted(scoring)}
+    return "accuracy" if scoring is None else "ranking" if scoring == "auto" else scoring
 
 
 def _is_pair(item: Any) -> bool:

@@ -55,11 +55,19 @@ METRICS = {
     "log_loss": Metric(
         "log loss", -1, "how far the risks are from what happened", sklearn=("neg_log_loss",)
     ),
+    "brier": Metric(
+        "Brier score", -1, "the mean squared error of the risks", sklearn=("neg_brier_score",)
+    ),
     "roc_auc": Metric(
         "ROC AUC",
         1,
         "how often a row with an outcome gets a higher risk than one without",
         sklearn=("roc_auc", "roc_auc_ovr"),
+    ),
+    "pooled_roc_auc": Metric(
+        "pooled ROC AUC",
+        1,
+        "the same with rows of different sites compared too, which rewards telling sites apart",
     ),
     "one_error": Metric(
         "one error", -1, "how often an absent outcome ranks first", ranks=True, summed=False

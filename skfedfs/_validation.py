@@ -176,6 +176,8 @@ def check_features(
         "That is for a copy of X as one array of numbers. Use fewer rows or columns.",
     )
     options = {"accept_sparse": "csr", "dtype": dtype, "ensure_all_finite": False}
+    if not reset and vars(estimator).get("n_features_in_") == 0:  # it follows an empty selection
+        options["ensure_min_features"] = 0
     try:
         X = validate_data(estimator, X, reset=reset, **options)
     except (TypeError, ValueError):

@@ -21,11 +21,13 @@ from skfedfs.tables import listed
 def fit_files(estimator: Any, data: Bunch, args: argparse.Namespace) -> Any:
     """Return `estimator` fitted on `data`, with the names and the reading options of the files."""
     X = sparse.csr_array(data.data) if sparse.issparse(data.data) else data.data
-    if has_nan(X) and not build_run(estimator, Setting(X.shape[1], 3), [], 0).takes_gaps:
-        raise ValueError("The features have gaps. Fill them with --impute.")
+    facts = Setting(X.shape[1], 3, sparse=sparse.issparse(X))
+    if has_nan(X) and not build_run(estimator, facts, [], 0).takes_gaps:
+        raise ValueError("The features have missing values. Fill them with --impute.")
     steps = dict(steps_of(getattr(estimator, "estimator", estimator)))
+    whole = args.whole_groups is not False and bool(data.categories)
     for step in steps.values():
-        if args.whole_groups and hasattr(step, "feature_groups"):
+        if whole and step.get_params().get("feature_groups", ()) is None:
             step.feature_groups = data.feature_groups.tolist()
         if args.epsilon is not None and getattr(step, "bounds", ()) is None:
             step.bounds = data.bounds and [each.tolist() for each in data.bounds]
@@ -55,7 +57,7 @@ def fit_files(estimator: Any, data: Bunch, args: argparse.Namespace) -> Any:
 
 
 def _warn_of_classes(Y: Any, data: Bunch) -> None:
-    """Warn if a column that was read as tags seems to hold one class, or a yes or no."""
+    """Warn if a column that was read as tags seems to hold one class for each row."""
     counts = Y.sum(axis=1)
     if Y.shape[1] > 1 and np.all(counts <= 1):
         blank = int((counts == 0).sum())
@@ -63,7 +65,6 @@ def _warn_of_classes(Y: Any, data: Bunch) -> None:
             f"No row has two of the labels {listed(data.target_names)}, yet each gets a model of "
             "its own"
             + (f", and the {blank} rows with an empty cell count as having none" if blank else "")
-            + ". For one class per row, add --multiclass. For a column of yes and no, put a comma "
-            "after its name: --labels NAME,",
+            + ". For one class per row, add --multiclass.",
             stacklevel=2,
         )

@@ -33,6 +33,8 @@ def as_flag(name: str, value: Any) -> str:
         return keyword(name, value)
     if value is ... or value is True:
         return _FLAGS[name]
+    if name == "cv" and not isinstance(value, int | str):
+        value = f"clients:{value.n_splits}"
     text = ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
     text = "none" if (name, text) == ("site", "False") else text
     return f"{_FLAGS[name]} {shlex.quote(text)}"
@@ -46,7 +48,7 @@ def with_flags(message: str) -> str:
 def add_study_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the flags for the steps, their validation and the federation's parts."""
     add = parser.add_argument_group("preparing").add_argument
-    add("--impute", action="store_true", help="fill gaps with each column's mean over all sites")
+    add("--impute", action="store_true", help="fill missing values with the pooled means")
     add("--scale", action="store_true", help="standardise each column over all sites")
     add("--robust", action="store_true", help="impute and scale by medians and quartiles instead")
     add("--clip", type=float, metavar="N", help="with --scale, cut values off at N deviations")
@@ -63,16 +65,20 @@ def add_study_arguments(parser: argparse.ArgumentParser) -> None:
         "-k",
         type=_ks,
         help="columns to keep: a count, a share or auto (forward), or several to choose among, "
-        "as in 5,10,20; default: half",
+        "as in 5,10,20; default: auto for forward, and else half",
     )
-    add("--site-effects", choices=["keep", "remove"], help="differences between sites (forward)")
+    add("--site-effects", choices=["auto", "keep", "remove"], help="differences between sites")
     add(
         "--terms",
         choices=["linear", "curves", "pairs"],
-        help="how columns act (forward); the logistic model then gets curves",
+        help="how columns act; default: curves, unless the table is sparse or the run private",
     )
-    add("--include", type=names, metavar="NAMES", help="columns to keep in any case")
-    add("--whole-groups", action="store_true", help="keep or drop a column's categories together")
+    add("--include", type=names, metavar="NAMES", help="variables to keep in any case")
+    add(
+        "--whole-groups",
+        action=argparse.BooleanOptionalAction,
+        help="keep or drop a variable's categories together; default: yes",
+    )
     add("--costs", type=_costs, metavar="NAME=COST,...", help="what columns cost (forward)")
     add("--budget", type=float, help="the most that the kept columns may cost together")
 
@@ -87,16 +93,16 @@ def add_study_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--cv",
         type=_cv,
-        metavar="N|clients",
-        help="validate in N folds, or by leaving each site out; default: 5 with several k, "
-        "--grid, --scoring or --report",
+        metavar="N|clients[:N]",
+        help="validate in N folds, or by leaving out each site or N groups of sites; default: 5 "
+        "with several k, --grid, --scoring or --report",
     )
     add(
         "--scoring",
-        choices=SUMMED,
+        choices=[*SUMMED, "ranking"],
         metavar="METRIC",
-        help=f"what chooses the best: {', '.join(SUMMED)}; default: the first, or roc_auc for "
-        "one or two labels",
+        help=f"what chooses the best: {', '.join(SUMMED)}; default: log_loss, or "
+        "average_precision for tags",
     )
     add(
         "--grid",
@@ -177,9 +183,11 @@ def _ks(text: str) -> list[int | float | str]:
 
 
 def _cv(text: str) -> int | str:
-    if not (text == "clients" or text.isdigit()):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a number of folds, or clients")
-    return text if text == "clients" else int(text)
+    if not re.fullmatch(r"[0-9]+|clients(:([2-9]|[1-9][0-9]+))?", text):
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not a number of folds, clients, or clients:N with N from 2"
+        )
+    return int(text) if text.isdigit() else text
 
 
 def _costs(text: str) -> dict[str, float]:

@@ -29,14 +29,18 @@ def register(subparsers: Any) -> None:
 
 
 def _run(args: argparse.Namespace) -> None:
+    import numpy as np
+
     from skfedfs.cli._fit import fit_files
-    from skfedfs.cli._study import build_estimator
+    from skfedfs.cli._study import build_estimator, keep_missing
     from skfedfs.tables import load_files
 
     estimator = build_estimator(args)
     _options.check_outputs(args, args.files)
-    if args.impute and args.missing is None:
-        args.missing = "nan"
+    # An imputer is added once the files show a missing value, but privacy forbids that look.
+    keep_missing(
+        args, estimator if args.epsilon else build_estimator(args, np.full((1, 1), np.nan))
+    )
     data = load_files(
         args.files,
         client_column=args.client_column,
@@ -44,4 +48,5 @@ def _run(args: argparse.Namespace) -> None:
         **_files.file_options(args),
     )
     note_dropped_rows(data)
+    estimator = build_estimator(args, data.data)
     deliver(fit_files(estimator, data, args), args.output, args.report)

@@ -9,6 +9,10 @@ from sklearn.base import is_classifier
 from skfedfs._metric_table import METRICS
 from skfedfs.cli._output import note, printable
 from skfedfs.io import steps_in
+from skfedfs.model_selection import leaves_clients_out
+
+#: With more sites than this, they are summed up and get no line each.
+_MOST_LINES = 12
 
 
 def show(result: Any) -> None:
@@ -32,6 +36,15 @@ def show(result: Any) -> None:
 
 def _print_columns(selector: Any, known: Any) -> None:
     best = np.argsort(selector.ranking_)[: selector.get_support().sum()]
+    if not len(best):
+        print("The list is empty: no column is related to the labels beyond what chance explains.")
+        return
+    for j in getattr(selector, "giveaways_", ()):
+        name = f"x{j}" if known is None else printable(known[j])
+        note(
+            f"Check {name}: it nearly gives the labels away. If it is only known after the "
+            "outcome, leave it out with --ignore and run again."
+        )
     names = [f"x{j}" if known is None else printable(known[j]) for j in best]
     width = max(len("column"), *map(len, names))
     print(f"rank  {'column':<{width}}  score")
@@ -54,7 +67,11 @@ def _print_evidence(search: Any) -> None:
     evidence, metric = search.evidence_, search.evidence_.metric
     title = METRICS[metric].title
     held = f"{search.n_splits_} folds" if search.n_splits_ > 1 else "one fold"
-    held = "each site left out in turn" if search.cv == "clients" else held
+    if leaves_clients_out(search.cv):
+        singly = search.n_splits_ == len(search.clients_)
+        held = (
+            f"{'each site' if singly else f'{search.n_splits_} groups of sites'} left out in turn"
+        )
     print(f"\n   k  {title} on held-out rows ± standard error ({held})")
     for row in evidence.curve.itertuples():
         marks = ["chosen"] * (row.candidate == evidence.candidate)
@@ -64,14 +81,18 @@ def _print_evidence(search: Any) -> None:
     if evidence.all_columns is not None:
         scores = evidence.all_columns[metric]
         print(f" all  {_estimate(scores.mean(), scores.sem())}")
-    areas = evidence.scores.loc[evidence.scores["candidate"] == evidence.candidate, "roc_auc"]
-    if metric != "roc_auc" and areas.notna().any():  # rare labels flatter most other metrics
-        print(f"ROC AUC of the chosen model: {_estimate(areas.mean(), areas.sem())}")
+    if (constant := evidence.get("constant")) is not None:
+        print(f"none  {_estimate(constant[metric].mean(), constant[metric].sem())}  a constant")
+    chosen = evidence.scores[evidence.scores["candidate"] == evidence.candidate]
+    if metric != "roc_auc" and (areas := chosen["roc_auc"]).notna().any():
+        within = ", within sites" * (len(search.clients_) > 1 and "pooled_roc_auc" in chosen)
+        area = _estimate(areas.mean(), areas.sem())
+        print(f"ROC AUC of the chosen model{within}: {area} (a constant gets 0.500)")
     if others := {
         k: v for k, v in getattr(search, "best_params_", {}).items() if "to_select" not in k
     }:
         print(f"Best of the grid: {', '.join(f'{k}={v}' for k, v in others.items())}.")
-    if evidence.own is not None:
+    if evidence.own is not None and len(search.clients_) > 1:
         print()
         for client, rows in evidence.own.groupby("client", sort=True):
             joint, alone = (f"{value:.3f}".replace("nan", "no score") for value in rows[metric])
@@ -93,9 +114,22 @@ def _note_run(result: Any, summary: str) -> None:
         for client, reason in record["left_out"].items():
             if reason != "not selected":
                 absences.setdefault(client, []).append(reason)
-    for client, reasons in absences.items():
-        note(f"Client {client} was left out of {len(reasons)} of the rounds ({reasons[0]}).")
-    for client, lacked in (getattr(result, "lacking_", None) or {}).items():
-        note(f"Client {client} does not record {', '.join(lacked)}.")
+    _note_each(
+        [f"{c} was left out of {len(why)} of the rounds ({why[0]})" for c, why in absences.items()]
+    )
+    lacking = getattr(result, "lacking_", None) or {}
+    _note_each(
+        [f"{client} does not record {', '.join(names)}" for client, names in lacking.items()]
+    )
     if spent := getattr(result, "privacy_spent_", None):
         note(f"Privacy spent: epsilon {spent.epsilon:g}, delta {spent.delta:g}.")
+
+
+def _note_each(facts: list[str]) -> None:
+    shown = facts if len(facts) <= _MOST_LINES else facts[:3]
+    for fact in shown:
+        note(f"Client {fact}.")
+    if len(shown) < len(facts):
+        note(
+            f"The same holds for {len(facts) - len(shown)} more clients, as the saved result says."
+        )

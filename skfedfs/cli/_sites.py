@@ -138,7 +138,7 @@ def _job(args: argparse.Namespace, n_sites: int | None, inputs: list[str]) -> An
         *names,
         args.multiclass,
         dictionary=args.dictionary,
-        whole_groups=args.whole_groups,
+        whole_groups=args.whole_groups is not False,
         report=args.report and str(Path(args.report).expanduser().absolute()),
     )
     job.check(n_sites)

@@ -3,45 +3,59 @@
 import argparse
 from typing import Any
 
+from scipy import sparse
 from sklearn.base import is_classifier
+from sklearn.model_selection import GroupKFold
 from sklearn.pipeline import Pipeline
 
 from skfedfs import _registry
 from skfedfs import federation as parts
 from skfedfs._metric_table import METRICS
+from skfedfs._rows import has_nan
+from skfedfs._utils import Matrix
 from skfedfs.cli._files import names
 from skfedfs.metrics import SCORERS
-from skfedfs.model_selection import FederatedGridSearchCV
+from skfedfs.model_selection import make_study, prepared
 from skfedfs.preprocessing import FederatedImputer, FederatedScaler
 
 _K = "n_features_to_select"
 _DEFENCES = ("Screening", "Krum", "FoolsGold", "NormClipping")
 
 
-def build_estimator(args: argparse.Namespace) -> Any:
-    """Build and check the estimator that the flags of `add_study_arguments` describe."""
+def build_estimator(args: argparse.Namespace, X: Matrix | None = None) -> Any:
+    """Build and check the estimator that the flags of `add_study_arguments` describe.
+
+    `X` holds the features, if they are at hand. Otherwise the steps are those for any dense table.
+    """
     validates = bool(args.cv is not None or args.report or args.grid or args.scoring)
     validates |= len(args.k or ()) > 1
-    steps = _steps(args, validates)
+    study, federation = make_study(), _federation(args)
+    steps = _steps(args, study, validates)
     for step in steps.values():
         step.set_params(**_offered(step, random_state=args.seed, verbose=int(not args.quiet)))
-    federation = _federation(args)
-    search = None
-    if validates:
-        grid = {f"select__{_K}": args.k} if len(args.k or ()) > 1 else {}
-        search = FederatedGridSearchCV(
-            Pipeline(list(steps.items())),
-            grid | {_tuned(name, steps): values for name, values in args.grid},
-            scoring=_scoring(args.scoring),
-            cv=5 if args.cv is None else args.cv,
-            random_state=args.seed,
-        )
+    grid = {f"select__{_K}": args.k} if len(args.k or ()) > 1 else {}
+    grid |= {_tuned(name, steps): values for name, values in args.grid}
+    study.set_params(param_grid=grid, scoring=_scoring(args.scoring), cv=_cv(args.cv))
+    study.set_params(random_state=args.seed, federation=federation)
     for name, value in args.set:
         _refuse_override(args, name, value)
-        _assign(name, value, steps, federation, search)
+        _assign(name, value, steps, federation, study if validates else None)
 
-    if search is not None:
-        estimator = search.set_params(federation=federation)
+    private = federation.privacy is not None
+    lossy = federation.selection or federation.compression or federation.screening
+    insists = "curves" in [args.terms, *(value for _, value in args.set)]
+    insists |= any("curves" in values for values in grid.values() if isinstance(values[0], str))
+    study.prepare &= not insists and (private or not lossy)  # an imputer needs exact sums
+    if study.prepare and not (validates and X is None):  # a search can wait for the sites' facts
+        # Under privacy no step may depend on the rows. A selector alone stays a saved selection.
+        missing = len(steps) > 1 or args.missing == "nan"
+        if X is not None and not private:
+            missing = has_nan(X)
+        facts = parts.Setting(1000 if X is None else X.shape[1], 3, sparse=sparse.issparse(X))
+        steps = dict(prepared(list(steps.items()), facts, private, missing=missing))
+
+    if validates:
+        estimator = study.set_params(estimator=Pipeline(list(steps.items())))
     elif len(steps) == 1:
         estimator = steps.popitem()[1].set_params(federation=federation)
     else:
@@ -50,7 +64,20 @@ def build_estimator(args: argparse.Namespace) -> Any:
     return estimator
 
 
-def _steps(args: argparse.Namespace, validates: bool) -> dict[str, Any]:
+def keep_missing(args: argparse.Namespace, estimator: Any) -> None:
+    """Have the files read with their missing values, if that can work and no flag objects."""
+    run = parts.build_run(estimator, parts.Setting(1000, 3), [], 0)
+    if args.missing is None and run.takes_gaps:
+        args.missing = "nan"
+
+
+def _cv(cv: int | str | None) -> Any:
+    if isinstance(cv, str) and (count := cv.partition(":")[2]):
+        return GroupKFold(int(count))
+    return 5 if cv is None else cv
+
+
+def _steps(args: argparse.Namespace, study: Any, validates: bool) -> dict[str, Any]:
     if args.robust and not (args.impute or args.scale):
         raise ValueError("--robust changes nothing without --impute or --scale.")
     if args.clip is not None and not args.scale:
@@ -61,12 +88,17 @@ def _steps(args: argparse.Namespace, validates: bool) -> dict[str, Any]:
         steps["impute"] = FederatedImputer("median" if args.robust else "mean")
     if args.scale:
         steps["scale"] = FederatedScaler(args.robust, clip=args.clip, fill_gaps=in_one)
-    method = _registry.build(args.method)
+    usual = dict(zip(["forward", "logistic"], study.estimator.named_steps.values(), strict=True))
+    method = usual[args.method] if args.method in usual else _registry.build(args.method)
+    if args.method == "forward" and args.budget is not None:
+        method.n_features_to_select = None  # as many as the budget allows
     steps["classify" if is_classifier(method) else "select"] = method
     if is_classifier(method) and args.model not in (None, args.method):
         raise ValueError(f"--method {args.method} is a model already, so --model cannot follow.")
     if not is_classifier(method) and (args.model or validates):
-        steps["classify"] = _registry.build(args.model or "logistic")
+        steps["classify"] = (
+            usual[name] if (name := args.model or "logistic") in usual else _registry.build(name)
+        )
         if not is_classifier(steps["classify"]):
             raise ValueError(f"--model {args.model} is no classifier. Give it as --method.")
 
@@ -75,25 +107,20 @@ def _steps(args: argparse.Namespace, validates: bool) -> dict[str, Any]:
         **{name: getattr(args, name) for name in ("site_effects", "include", "costs", "budget")},
         "terms": args.terms,
     }
-    bends = "terms" in steps.get("classify", method).get_params() and "classify" in steps
-    if bends and args.terms is not None:
-        steps["classify"].terms = "linear" if args.terms == "linear" else "curves"
+    if (model := steps.get("classify")) is usual["logistic"]:
+        model.terms = "linear" if args.terms == "linear" else "curves"
+        model.site_effects = args.site_effects or model.site_effects
     for name, value in given.items():
         if value is None:
             continue
         if "select" in steps and name in method.get_params():
             method.set_params(**{name: value})
-        elif not (name == "terms" and bends and value != "pairs"):
+        elif model is not usual["logistic"] or name not in model.get_params() or value == "pairs":
             flag = "-k" if name == _K else f"--{name.replace('_', '-')}"
             why = "" if "select" in steps else ", which is no selector"
             raise ValueError(f"{flag} does not apply to --method {args.method}{why}.")
     if args.whole_groups and "feature_groups" not in method.get_params():
         raise ValueError(f"--whole-groups does not apply to --method {args.method}.")
-    n_included = 0 if args.whole_groups else len(set(args.include or ()))  # groups wait for files
-    if few := [k for k in args.k or () if isinstance(k, int) and 0 < k < n_included]:
-        raise ValueError(
-            f"-k {few[0]} is below the {n_included} columns of --include, which count towards it."
-        )
     return steps
 
 
@@ -166,7 +193,9 @@ def _offered(estimator: Any, **values: Any) -> dict[str, Any]:
 
 
 def _scoring(name: str | None) -> Any:
-    return "auto" if name is None else SCORERS.get(name) or METRICS[name].sklearn[0]
+    if name not in METRICS:
+        return name
+    return SCORERS.get(name) or next(iter(METRICS[name].sklearn), name)
 
 
 def _federation(args: argparse.Namespace) -> parts.Federation:

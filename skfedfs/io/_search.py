@@ -22,6 +22,7 @@ def to_part(search: Any) -> dict[str, Any]:
         "multiclass": search.evidence_.multiclass,
         "best_index": _plain(getattr(search, "best_index_", None)),
         "best_score": getattr(search, "best_score_", None),
+        "refit_time": _plain(getattr(search, "refit_time_", None)),
         "results": {key: _plain(results[key]) for key in results if not key.startswith("param")},
         "evidence": {name: _plain(value) for name, value in search.evidence_.items()},
     }
@@ -49,6 +50,8 @@ def from_part(part: dict[str, Any], best: Any, allowed: Container[str] | None) -
     if (index := part["best_index"]) is not None:
         fitted |= {"best_index_": index, "best_params_": params[index]}
         fitted["best_score_"] = float(part["best_score"])
+    if part.get("refit_time") is not None:
+        fitted["refit_time_"] = float(part["refit_time"])
     search.__dict__.update(fitted | ({} if best is None else {"best_estimator_": best}))
     return search
 

@@ -9,9 +9,10 @@ import pandas as pd
 from sklearn.utils import Bunch
 
 from skfedfs._targets import TargetFormat
-from skfedfs.federation import Run, Setting, name_result
+from skfedfs.federation import Run, name_result
+from skfedfs.model_selection._evidence_step import names_in
 from skfedfs.model_selection._layout import Candidate
-from skfedfs.model_selection.scoring._method import calibration, roc_areas
+from skfedfs.model_selection.scoring._method import calibration, site_areas
 from skfedfs.selectors import describe_picks
 
 
@@ -46,11 +47,6 @@ def columns_of(run: Run, model: int) -> list[str]:
     return names_in(run.setting(model)) if picks is None else picks["column"].tolist()
 
 
-def names_in(setting: Setting) -> list[str]:
-    """Name the columns, by number if they have no names."""
-    return list(setting.feature_names or [f"x{j}" for j in range(setting.n_features)])
-
-
 def _models(run: Run, scoring: Sequence[int]) -> list[int]:
     """Return the models of those scoring stages that were fitted."""
     return [
@@ -80,7 +76,7 @@ def curve_of(
 def _k(run: Run, model: int) -> int:
     """Count what reaches a model as its selector does: a group of columns is one."""
     picks = picks_of(run, model)
-    return run.setting(model).n_features if picks is None else int(picks["pick"].max())
+    return run.setting(model).n_features if picks is None else picks["pick"].nunique()
 
 
 def smallest_within(curve: pd.DataFrame, sign: int) -> pd.Series:
@@ -94,8 +90,8 @@ def _by_label(run: Run, stages: list[int]) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Tabulate each label's metrics, and its calibration."""
     sums = [run.step(index).sums_ for index in stages]
     bins = sum(each["bins"] for each in sums)
-    recorded, true, said, hits, losses = sum(each["labels"] for each in sums)  # type: ignore[misc]
-    areas = pd.DataFrame([roc_areas(each["bins"]) for each in sums])
+    recorded, true, said, hits, losses = sum(each["labels"][:5] for each in sums)  # type: ignore[misc]
+    areas = pd.DataFrame([site_areas(each) for each in sums])
     labels = {
         "label": np.arange(run.start.n_labels),
         "rows": recorded,
@@ -103,7 +99,7 @@ def _by_label(run: Run, stages: list[int]) -> tuple[pd.DataFrame, pd.DataFrame]:
         "roc_auc": areas.mean(),
         "roc_auc_error": areas.sem(),
         "log_loss": losses / np.where(recorded > 0, recorded, np.nan),
-        "f1": 2 * hits / np.maximum(true + said, 1),
+        "f1": 2 * hits / np.maximum(true + said, 1e-9),
     }
     groups = [(j, *row) for j in range(run.start.n_labels) for row in calibration(bins[:, j])]  # type: ignore[index]
     columns = ["label", "rows", "predicted", "observed"]
@@ -116,9 +112,11 @@ def gather_evidence(run: Run, chosen: Candidate, folds: list[int]) -> Bunch:
     labels, groups = (None, None) if run.private else _by_label(run, stages)
     picks = Counter(name for model in _models(run, stages) for name in columns_of(run, model))
     whole = [chosen.all_columns[f] for f in folds] if chosen.all_columns else None
+    final = picks_of(run, chosen.final) if chosen.final >= 0 else None
     return Bunch(
         columns=columns_of(run, chosen.final) if chosen.final >= 0 else None,
-        chosen=picks_of(run, chosen.final) if chosen.final >= 0 else None,
+        chosen=final,
+        leaks=[] if final is None else final["column"][final["gives_away"]].tolist(),
         labels=labels,
         calibration=groups,
         picks=pd.DataFrame(
@@ -141,6 +139,11 @@ def gather_evidence(run: Run, chosen: Candidate, folds: list[int]) -> Bunch:
 def name_search(search: Any, features: Sequence[str] | None, target: TargetFormat) -> None:
     """Name a fitted search's columns and labels, in its evidence too."""
     name_result(search, [], features, target)
-    for table in (search.evidence_.labels, search.evidence_.calibration):
-        if table is not None and target.names is not None:
-            table["name"] = [target.names[j] for j in table["label"]]
+    if (names := target.names) is None:
+        return
+    evidence = search.evidence_
+    for table in (evidence.labels, evidence.calibration):
+        if table is not None:
+            table["name"] = [names[j] for j in table["label"]]
+    if (effects := evidence.get("effects")) is not None:
+        effects["label"] = [names[j] if isinstance(j, int) else j for j in effects["label"]]

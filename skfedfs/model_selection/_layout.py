@@ -2,7 +2,7 @@
 
 import copy
 from collections import Counter
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from numbers import Integral, Real
 from typing import Any
@@ -11,7 +11,9 @@ from sklearn.base import clone, is_classifier
 from sklearn.model_selection import ParameterGrid
 from sklearn.pipeline import Pipeline
 
-from skfedfs.federation import Fold, Stage, Step, portion, steps_of
+from skfedfs.federation import Federation, Fold, Setting, Stage, Step, portion, steps_of
+from skfedfs.model_selection._prepare import prepared
+from skfedfs.model_selection.scoring._constant import ConstantModel
 from skfedfs.model_selection.scoring._stage import HeldOutScores, protection_of
 
 _K = "n_features_to_select"
@@ -43,7 +45,7 @@ def _belongs(name: str, step: str, candidate: Candidate) -> bool:
     return type(candidate.estimator) is not Pipeline or name.partition("__")[0] in (step, "steps")
 
 
-def candidates_of(search: Any) -> list[Candidate]:
+def candidates_of(search: Any, start: Setting) -> list[Candidate]:
     """List the candidates in scikit-learn's order, each with the search's federation."""
     ParameterGrid(search.param_grid)  # for its checks
     grids = [search.param_grid] if isinstance(search.param_grid, Mapping) else search.param_grid
@@ -58,13 +60,27 @@ def candidates_of(search: Any) -> list[Candidate]:
                     "A search scores predictions, so its pipeline must end in a classifier, such "
                     "as FederatedLogisticRegression."
                 )
-            for step in steps:
-                if isinstance(step, Step) and search.federation is not None:
-                    step.federation = search.federation
+            estimator = _federated(estimator, search, start)
             found.append(Candidate(params, estimator, {k: (number, v) for k, v in places.items()}))
     if not found:
         raise ValueError("param_grid holds no candidate.")
     return found
+
+
+def _federated(estimator: Any, search: Any, start: Setting) -> Any:
+    """Give a candidate's steps the search's federation, and prepare them if the search does."""
+    named = steps_of(estimator)
+    own = [step.federation for _, step in named if isinstance(step, Step)]
+    if search.prepare:
+        if search.federation is None and any(own):
+            raise ValueError("With prepare=True, give the federation to the search, not its steps.")
+        federation = search.federation or Federation()
+        named = prepared(named, start, federation.privacy is not None)
+        estimator = Pipeline(named)
+    for _, step in named:
+        if isinstance(step, Step) and search.federation is not None:
+            step.federation = search.federation
+    return estimator
 
 
 def is_private(candidates: list[Candidate]) -> bool:
@@ -73,24 +89,13 @@ def is_private(candidates: list[Candidate]) -> bool:
     return any(isinstance(s, Step) and s.federation and s.federation.privacy for s in steps)
 
 
-def folds_of(cv: int | str, clients: Sequence[str], private: bool) -> list[Fold]:
-    """List the folds. Before the clients are known, two stand in for them.
-
-    A private search uses the first alone: more would share its budget, and so validate models
-    that are far noisier than the final one.
-    """
-    if cv != "clients":
-        return [Fold(number, int(cv)) for number in range(1 if private else int(cv))]
-    if len(clients) == 1:
-        raise ValueError("cv='clients' leaves each client out in turn, but there is only one.")
-    return [Fold(clients=(name,)) for name in clients or ["one", "another"]]
-
-
 class StagePlanner:
     """Collects the stages of a search, and notes in each candidate where its pipelines end."""
 
     def __init__(self, search: Any, candidates: list[Candidate], folds: list[Fold]) -> None:
         self.stages: list[Stage] = []
+        #: For each fold, the scores of a constant.
+        self.constant: list[int] = []
         self._search, self._known = search, dict[Hashable, int]()
         self._widest: dict[Hashable, Any] = {}
         self._private = is_private(candidates)
@@ -105,6 +110,10 @@ class StagePlanner:
                 whole = [(name, step) for name, step in steps if not _selects(step)]
                 if search.references and not self._private and len(whole) < len(steps):
                     candidate.all_columns.append(self._scored(candidate, whole, fold))
+            if not self._private:
+                constant = ConstantModel(_protection(candidates[0]))
+                model = self._add(None, Stage("constant", constant, None, fold, owner=search))
+                self.constant.append(self._score(candidates[0], model))
         if search.refit is not False:
             for candidate in candidates:
                 candidate.final = self._chain(candidate, steps_of(candidate.estimator), Fold())
@@ -143,11 +152,11 @@ class StagePlanner:
             stages[index] = replace(stages[index], estimator=step)
 
     def _scored(self, candidate: Candidate, steps: list[tuple[str, Any]], fold: Fold) -> int:
-        model = self._chain(candidate, steps, fold)
-        federated = [step for _, step in steps_of(candidate.estimator) if isinstance(step, Step)]
-        protection = protection_of(federated[-1].federation)
-        scores = HeldOutScores(protection, self._search.scoring)
-        held_out = replace(fold, held_out=True)
+        return self._score(candidate, self._chain(candidate, steps, fold))
+
+    def _score(self, candidate: Candidate, model: int) -> int:
+        scores = HeldOutScores(_protection(candidate), self._search.scoring)
+        held_out = replace(self.stages[model].fold, held_out=True)
         return self._add(None, Stage("scores", scores, model, held_out, owner=self._search))
 
     def _chain(self, candidate: Candidate, steps: list[tuple[str, Any]], fold: Fold) -> int:
@@ -155,7 +164,9 @@ class StagePlanner:
         for name, step in steps:
             stage, family = Stage(name, step, after, fold), candidate.family(name)
             k = repr(_count(step))
-            if (key := _nest(candidate, name, step)) is not None:
+            # The final selector is fitted for itself, since its p-values depend on its picks.
+            shares = self._private or fold != Fold()
+            if shares and (key := _nest(candidate, name, step)) is not None:
                 widest = clone(step).set_params(**{_K: self._widest[key]})
                 source = self._add(key, replace(stage, estimator=widest))
                 stage = replace(stage, source=source)
@@ -178,6 +189,11 @@ class StagePlanner:
             self._known[key] = len(self.stages)
             self.stages.append(stage)
         return self._known[key]
+
+
+def _protection(candidate: Candidate) -> Federation:
+    federated = [step for _, step in steps_of(candidate.estimator) if isinstance(step, Step)]
+    return protection_of(federated[-1].federation)
 
 
 def _count(step: Any) -> Any:

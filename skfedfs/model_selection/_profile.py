@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.utils import Bunch, Tags
+from sklearn.utils import Bunch
 
 from skfedfs._data import Data
 from skfedfs._utils import Array
@@ -21,8 +21,7 @@ from skfedfs.federation import (
     check_arrays,
     simulate,
 )
-from skfedfs.model_selection._evidence import names_in
-from skfedfs.model_selection._evidence_step import EvidenceStep
+from skfedfs.model_selection._evidence_step import EvidenceStep, names_in
 from skfedfs.model_selection._profile_sums import FEWEST_VALUES, PROFILE, profile_method
 from skfedfs.summaries import words
 
@@ -34,7 +33,7 @@ _FLAGS = ["client", "column", "sign", "mean", "deviation", "others_mean", "other
 
 
 class ColumnProfile(EvidenceStep):
-    """Describes each column, and changes none."""
+    """Describes each column. A row counts once, whatever its weight."""
 
     disclosure = Disclosure(
         "describes each column",
@@ -43,9 +42,6 @@ class ColumnProfile(EvidenceStep):
         words.MOMENTS
         | {"shape": "sums that give each column's level, spread, skew and tails here"},
     )
-
-    def __init__(self, federation: Federation | None = None) -> None:
-        self.federation = federation
 
     def _make_method(self, setting: Setting) -> Method:
         return profile_method(setting.n_features)
@@ -59,11 +55,6 @@ class ColumnProfile(EvidenceStep):
     def _import(self, arrays: Arrays, setting: Setting) -> None:
         check_arrays(arrays, {"table": (len(PROFILE), setting.n_features)})
         self.table_ = arrays["table"]
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags
 
 
 def profile_stages(run: Run, clients: list[str], federation: Federation) -> list[Stage]:

@@ -1,6 +1,7 @@
 """Sums that describe each column: its shape, and how its level and spread differ by client."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -22,7 +23,12 @@ FEWEST_VALUES = 20
 
 def profile_method(n_features: int) -> Method:
     """Build the method: pooled moments, then sums in their units."""
-    return AfterSummary(Moments(n_features), _Shape)
+    return _Unweighted(Moments(n_features), _Shape)
+
+
+class _Unweighted(AfterSummary):
+    def update(self, *arguments: Any, weights: Array | None = None) -> Arrays:  # type: ignore[override]
+        return super().update(*arguments)
 
 
 def _power_sums(X: Matrix, centre: Array, unit: Array) -> Array:

@@ -3,18 +3,28 @@
 import copy
 import warnings
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Any
 
-import numpy as np
 import pandas as pd
-from scipy.stats import rankdata
 
 from skfedfs._metric_table import METRICS
 from skfedfs._targets import TargetFormat
-from skfedfs.federation import Fold, Host, PrivacyWarning, Run, Setting, assemble, keep_record
+from skfedfs.federation import (
+    Fold,
+    Host,
+    Method,
+    PrivacyWarning,
+    Run,
+    Setting,
+    assemble,
+    keep_record,
+    steps_of,
+)
 from skfedfs.model_selection._columns import check_columns
+from skfedfs.model_selection._cv import folds_of, leaves_clients_out, require_hidden
+from skfedfs.model_selection._effects import effects_of
 from skfedfs.model_selection._evidence import (
     curve_of,
     gather_evidence,
@@ -26,14 +36,16 @@ from skfedfs.model_selection._layout import (
     Candidate,
     StagePlanner,
     candidates_of,
-    folds_of,
     is_private,
 )
 from skfedfs.model_selection._profile import own_flags, profile_evidence, profile_stages
+from skfedfs.model_selection._results import results_of, seconds_for
 from skfedfs.model_selection._site_alone import own_view
-from skfedfs.model_selection.scoring._stage import resolve_scoring
+from skfedfs.model_selection.scoring._stage import HeldOutScores, resolve_scoring, thresholds_of
 
 _MOST_NOISE = 0.05
+#: Labels are tags if at least this share of the rows has one.
+_TAGGED = 0.95
 
 
 @dataclass
@@ -43,40 +55,49 @@ class SearchRun(Run):
     candidates: list[Candidate] = field(default_factory=list)
     folds: list[Fold] = field(default_factory=list)
     profiles: list[int] = field(default_factory=list)
+    constant: list[int] = field(default_factory=list)
 
     @classmethod
     def of(cls, search: Any, start: Setting, clients: Sequence[str], seed: int) -> "SearchRun":
         """Lay out the stages, or say why this search cannot work."""
-        candidates = candidates_of(search)
+        candidates = candidates_of(search, start)
         folds = folds_of(search.cv, clients, is_private(candidates))
-        stages = StagePlanner(search, candidates, folds).stages
+        planner = StagePlanner(search, candidates, folds)
+        stages, by_client = planner.stages, leaves_clients_out(search.cv)
         run = cls(search, stages, start, seed, candidates=candidates, folds=folds)
+        run.constant = planner.constant
         run._chooser()
         if search.references and not run.private:
             added = profile_stages(run, list(clients), run.federation(candidates[0].scores[0]))
             run.profiles = list(range(len(stages), len(stages) + len(added)))
             stages += added
-        if search.cv == "clients" and run.encrypted:
-            raise ValueError(
-                "cv='clients' gives totals that differ by one client, which would undo the "
-                "encryption. Use a number of folds."
-            )
-        if search.cv == "clients" and any(stage.local for stage in stages):
+        if run.encrypted:
+            require_hidden(folds, len(clients))
+        if by_client and any(stage.local for stage in stages):
             raise ValueError(
                 "MLkNN is fitted at each client and stays there, so a client that is left out has "
-                "no model to score. Use a number of folds, or a federated classifier."
+                "no model to score. Use a number of folds."
             )
         if run.private and any(stage.local for stage in stages):
             raise ValueError(
                 "A private search cannot score MLkNN: one training row can change its predictions "
                 "for all held-out rows. Use FederatedLogisticRegression."
             )
-        if run.private and search.cv == "clients" and search.federation is None:
+        if run.private and by_client and search.federation is None:
             raise ValueError(
-                "With cv='clients' the steps' own budgets would be spent once for each client. "
+                "With clients left out, the steps' own budgets would be spent in every fold. "
                 "Give the search one budget in all, with federation=."
             )
         return run
+
+    def method(self, index: int) -> Method:
+        stage = self.stages[index]
+        if index not in self._methods and isinstance(stage.estimator, HeldOutScores):
+            method: Any = super().method(index)
+            if stage.after is not None and not self.stages[stage.after].local:
+                thresholds = thresholds_of(self.step(stage.after))
+                self._methods[index] = replace(method, thresholds=thresholds)
+        return super().method(index)
 
     def courses(self) -> list[list[int]]:
         in_folds = [index for index, stage in enumerate(self.stages) if stage.fold != Fold()]
@@ -90,13 +111,15 @@ class SearchRun(Run):
         wanted += [each.all_columns[f] for each in candidates if each.all_columns for f in folds]
         if search.refit is not False and not self.private:  # it saves as many rounds again
             wanted += [candidate.final for candidate in candidates]
-        profiles = [j for j in self.profiles if {*self.stages[j].fold.clients} <= {*self.sizes}]
-        fit(wanted + profiles)
+        profiles = [j for j in self.profiles if self._n_rows(self.stages[j].fold)]
+        constant = [self.constant[f] for f in folds if self.constant]
+        fit(wanted + profiles + constant)
 
-        scores = scores_of(self, [[each.scores[f] for f in folds] for each in candidates])
-        scoring, chooser = resolve_scoring(search.scoring, self.start), self._chooser()
+        stages = [[each.scores[f] for f in folds] for each in candidates]
+        scores, tags = scores_of(self, stages), self._has_tags(stages[0])
+        scoring, chooser = resolve_scoring(search.scoring, self.start, tags), self._chooser()
         search.n_splits_, search.multimetric_ = len(folds), list(scoring) != ["score"]
-        search.cv_results_ = _results(candidates, scores, scoring)
+        search.cv_results_ = results_of(self, candidates, stages, scores, scoring)
         name = chooser or next(iter(scoring))
         best = int(search.cv_results_[f"rank_test_{name}"].argmin())
         curve = curve_of(self, candidates, scores, best, scoring[name])
@@ -118,20 +141,25 @@ class SearchRun(Run):
         if chooser is not None or callable(search.refit):
             search.best_index_, search.best_params_ = best, candidates[best].params
             search.best_score_ = float(search.cv_results_[f"mean_test_{name}"][best])
+        chosen, profile = candidates[best], profile_evidence(self, profiles)
         if search.refit is not False:
-            fit([candidates[best].final])
-            chosen = candidates[best]
+            fit([chosen.final])
             search.best_estimator_ = assemble(self, chosen.estimator, chosen.final)
+            search.refit_time_ = seconds_for(self, chosen.final)
 
-        search.evidence_ = gather_evidence(self, candidates[best], folds)
+        search.evidence_ = gather_evidence(self, chosen, folds)
         search.evidence_.update(
-            profile_evidence(self, profiles),
+            profile,
+            constant=scores_of(self, [constant]).drop(columns="candidate") if constant else None,
+            tags=tags,
             metric=scoring[name],
             candidate=best,
             scores=scores,
             curve=curve,
             smallest_k=int(smallest["k"]),
         )
+        steps = [] if search.refit is False else [s for _, s in steps_of(search.best_estimator_)]
+        search.evidence_.effects = effects_of(steps, search.evidence_)
         search.n_features_in_ = self.start.n_features
         target = self.target or TargetFormat.plain(self.start.n_labels, self.start.multiclass)
         name_search(search, self.start.feature_names, target)
@@ -148,20 +176,29 @@ class SearchRun(Run):
                 own if evidence.own is None else pd.concat([evidence.own, own], ignore_index=True)
             )
 
+    def _has_tags(self, stages: list[int]) -> bool:
+        """Tell whether nearly every held-out row has a label."""
+        if self.private:
+            return self.start.sparse
+        rows = sum(self.step(index).sums_["rows"] for index in stages)
+        return bool(rows[-1] >= _TAGGED * rows[0])
+
+    def _n_rows(self, fold: Fold) -> int:
+        return sum(self.size(fold, name) for name in self.sizes)
+
     def _usable(self) -> list[int]:
         """List the folds that have rows on both sides."""
-        usable = []
+        usable, n_rows = [], sum(self.sizes.values())
         for number, fold in enumerate(self.folds):
-            used = sum(self.size(fold, name) for name in self.sizes)
-            if 0 < used < sum(self.sizes.values()):
+            if 0 < self._n_rows(fold) < n_rows:
                 usable.append(number)
             elif fold.count:
                 raise ValueError(
-                    f"cv={fold.count} leaves a fold empty, with n_samples="
-                    f"{sum(self.sizes.values())}. Use fewer folds."
+                    f"cv={fold.count} leaves a fold empty, with n_samples={n_rows}. The rows of a "
+                    "group, and copies of a row, count as one. Use fewer folds."
                 )
         if not usable:
-            raise ValueError("cv='clients' needs two clients, and only one is left.")
+            raise ValueError("This cv leaves clients out, and too few of them are left.")
         return usable
 
     def _chooser(self) -> str | None:
@@ -179,31 +216,3 @@ class SearchRun(Run):
         if refit not in names:
             raise ValueError(f"With several scores, refit must name one of {names}, or be False.")
         return refit
-
-
-def _results(
-    candidates: list[Candidate], scores: pd.DataFrame, scoring: dict[str, str]
-) -> dict[str, Any]:
-    """Return `cv_results_`, as scikit-learn has it but for the times."""
-    results = parameter_columns([candidate.params for candidate in candidates])
-    for name, metric in scoring.items():
-        table = METRICS[metric].sign * scores[metric].to_numpy().reshape(len(candidates), -1)
-        if np.isnan(table).all(axis=1).any():
-            raise ValueError(f"{metric} is undefined in every fold: no label has both classes.")
-        results |= {f"split{f}_test_{name}": column for f, column in enumerate(table.T)}
-        means = np.nanmean(table, axis=1)
-        results[f"mean_test_{name}"], results[f"std_test_{name}"] = means, np.nanstd(table, axis=1)
-        # Rounding depends on the split and on encryption, and must not choose between equals.
-        results[f"rank_test_{name}"] = rankdata(-means.round(10), method="min").astype(np.int32)
-    return results
-
-
-def parameter_columns(params: list[dict[str, Any]]) -> dict[str, Any]:
-    """Return the entries of `cv_results_` that hold the candidates' parameters."""
-    columns: dict[str, Any] = {}
-    for at, each in enumerate(params):
-        for name, value in each.items():
-            if f"param_{name}" not in columns:
-                columns[f"param_{name}"] = np.ma.masked_all(len(params), dtype=object)
-            columns[f"param_{name}"][at] = value
-    return columns | {"params": params}

@@ -3,22 +3,28 @@
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from numbers import Integral
-from typing import Any
+from typing import Any, Self
 
+import numpy as np
 from sklearn.base import ClassifierMixin, MetaEstimatorMixin
 from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import GroupKFold, KFold, LeaveOneGroupOut
 from sklearn.pipeline import Pipeline
-from sklearn.utils import Bunch, Tags
+from sklearn.utils import Bunch, Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from skfedfs._data import Data
 from skfedfs._docs import with_common_docs
 from skfedfs._targets import TargetFormat
 from skfedfs._utils import Array
 from skfedfs._validation import HasMethods, Interval, StrOptions
 from skfedfs.federation import FederatedEstimator, Federation, Planner, Run, Setting, steps_of
+from skfedfs.model_selection._groups import for_folds
+from skfedfs.model_selection._layout import candidates_of, is_private
 from skfedfs.model_selection._profile import ColumnProfile
 from skfedfs.model_selection._run import SearchRun
+from skfedfs.model_selection.scoring._constant import ConstantModel
 from skfedfs.model_selection.scoring._stage import HeldOutScores, resolve_scoring, score_rows
 
 
@@ -42,12 +48,16 @@ class FederatedGridSearchCV(ClassifierMixin, MetaEstimatorMixin, FederatedEstima
     param_grid : dict or list of dict
         The values to try for each parameter. ``{}`` validates `estimator` as it is.
     scoring : scorer, str, list or dict, default=None
-        A scorer of :mod:`skfedfs.metrics`; ``"roc_auc"``, ``"neg_log_loss"``, ``"f1_macro"``,
-        ``"f1_micro"`` or ``"accuracy"``, which None means; or several. ``"auto"`` is average
+        A scorer of :mod:`skfedfs.metrics`; ``"roc_auc"``, ``"pooled_roc_auc"``,
+        ``"neg_log_loss"``, ``"neg_brier_score"``, ``"f1_macro"``, ``"f1_micro"`` or
+        ``"accuracy"``; or several. None and ``"auto"`` are the log loss, or average precision if
+        nearly every row has one of over two labels, as with tags. ``"ranking"`` is average
         precision, or ROC AUC for one or two labels. `evidence_` holds all of them in any case.
-    cv : int or "clients", default=5
-        The number of folds, or "clients" to leave each client out in turn, which encryption rules
-        out. A client deals its rows to folds by a fixed shuffle that depends on its name alone.
+    cv : int, "clients", KFold, LeaveOneGroupOut or GroupKFold, default=5
+        A number or ``KFold(n)`` holds out a share of each client's rows. The client deals them by
+        a fixed shuffle, whatever the splitter's own settings. "clients" or ``LeaveOneGroupOut()``
+        leaves each client out in turn, and ``GroupKFold(n)`` each of n groups of clients. Under
+        encryption a group needs three.
     refit : bool, str or callable, default=True
         Whether to fit the best candidate on all rows. "smallest" takes instead the fewest columns
         that come within one standard error of it. With several scores, the name of the one that
@@ -55,7 +65,10 @@ class FederatedGridSearchCV(ClassifierMixin, MetaEstimatorMixin, FederatedEstima
     references : bool, default=True
         Whether to validate, for comparison, the same model on all columns and the pipeline that
         each client would get alone, and to profile the columns.
-        On wide data the former takes most of the time and rounds.
+    prepare : bool, default=False
+        Whether to suit the steps to the table, as :func:`make_study` does. Curves become lines if
+        the table is sparse or the run private. A dense table gets an imputer if a step cannot take
+        missing values, and a scaler under privacy or before ``MLkNN``.
     federation : Federation, default=None
         Replaces that of every step. With None, each step keeps its own. A privacy budget given
         here is for the whole search, which then holds out only one of the `cv` folds and releases
@@ -70,11 +83,14 @@ class FederatedGridSearchCV(ClassifierMixin, MetaEstimatorMixin, FederatedEstima
     Attributes
     ----------
     cv_results_ : dict of str to ndarray
-        The parameters and test scores of each candidate, under scikit-learn's names.
+        The parameters and test scores of each candidate, under scikit-learn's names. Folds and
+        candidates share their rounds, so their times overlap. Under privacy they are NaN.
     best_estimator_ : estimator
         The chosen candidate, fitted on all rows. An ``MLkNN`` in it is not fitted.
     best_index_, best_params_, best_score_
         Its place in `cv_results_`, its parameters and its mean score.
+    refit_time_ : float
+        The seconds that the rounds of that fit took.
     n_splits_ : int
         The number of folds.
     evidence_ : Bunch
@@ -105,12 +121,21 @@ class FederatedGridSearchCV(ClassifierMixin, MetaEstimatorMixin, FederatedEstima
         "estimator": [HasMethods(["fit"])],
         "param_grid": [Mapping, list],
         "scoring": [str, callable, list, tuple, set, Mapping, None],
-        "cv": [Interval(Integral, 2, 1000, closed="both"), StrOptions({"clients"})],
+        "cv": [
+            Interval(Integral, 2, 1000, closed="both"),
+            StrOptions({"clients"}),
+            *(KFold, LeaveOneGroupOut, GroupKFold),
+        ],
         "refit": [bool, str, callable],
         "references": ["boolean"],
+        "prepare": ["boolean"],
     }
-    takes_unrecorded = keeps_dtype = True
-    own_steps = {"scores": HeldOutScores, "profile": ColumnProfile}
+    __metadata_request__fit = {"client_ids": True, "groups": True}
+    __metadata_request__predict = {"client_ids": True}
+    __metadata_request__predict_proba = {"client_ids": True}
+    __metadata_request__decision_function = {"client_ids": True}
+    takes_unrecorded = takes_weights = keeps_dtype = True
+    own_steps = {"scores": HeldOutScores, "constant": ConstantModel, "profile": ColumnProfile}
 
     best_estimator_: Any
     evidence_: Bunch
@@ -123,9 +148,10 @@ class FederatedGridSearchCV(ClassifierMixin, MetaEstimatorMixin, FederatedEstima
         param_grid: Any,
         *,
         scoring: Any = None,
-        cv: int | str = 5,
+        cv: Any = 5,
         refit: Any = True,
         references: bool = True,
+        prepare: bool = False,
         federation: Federation | None = None,
         n_jobs: int | None = None,
         random_state: Any = None,
@@ -137,39 +163,103 @@ class FederatedGridSearchCV(ClassifierMixin, MetaEstimatorMixin, FederatedEstima
         self.cv = cv
         self.refit = refit
         self.references = references
+        self.prepare = prepare
         self.federation = federation
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
+
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        client_ids: Any = None,
+        groups: Any = None,
+        *,
+        sample_weight: Any = None,
+        Y: Any = None,
+    ) -> Self:
+        """Validate every candidate and fit the best, with all clients in this process.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows of all clients.
+        y : {array-like, sparse matrix} of shape (n_samples, n_labels) or (n_samples,)
+            A label matrix, with NaN for "not recorded", or one class per row.
+        client_ids : array-like of shape (n_samples,), default=None
+            The client that holds each row, as integers or strings. None means one client.
+        groups : array-like of shape (n_samples,), default=None
+            The patient of each row. A client keeps the rows of one in the same fold, as it does
+            copies of a row. A private search refuses an id that repeats.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many times each row counts, in every step and score. A private search refuses it.
+        Y : {array-like, sparse matrix}, default=None
+            Another name for `y`.
+
+        Returns
+        -------
+        self : object
+            The fitted search.
+        """
+        return self._check_and_fit(X, y, Y, client_ids, groups=groups, sample_weight=sample_weight)
+
+    def _fit(self, data: Data) -> None:
+        start = Setting(data.X.shape[1], data.Y.shape[1])
+        candidates = candidates_of(self, start)
+        params = [each.estimator.get_params() for each in candidates]
+        asked = [
+            value for each in params for k, value in each.items() if k.endswith("site_effects")
+        ]
+        if data.clients is None and "remove" in asked:
+            raise ValueError("site_effects='remove' needs each row's site. Give client_ids.")
+        if not is_private(candidates):
+            data = for_folds(data)
+        elif data.groups is not None and len(np.unique(data.groups)) < len(data.groups):
+            raise ValueError(
+                "Some rows belong to one group, such as a patient. A private search protects "
+                "single rows, and its folds cannot depend on them. Keep one row of each group."
+            )
+        self._simulate(data)
 
     @property
     def classes_(self) -> Array:
         """The classes of a 1-D target, or the column numbers of a label matrix."""
         return self.target_.classes
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Any, client_ids: Any = None) -> Array:
         """Return the labels or classes that `best_estimator_` predicts."""
-        return self._model().predict(X)
+        return self._ask("predict", X, client_ids)
 
-    def predict_proba(self, X: Any) -> Array:
-        """Return the probabilities of `best_estimator_`, as (n_samples, n_labels)."""
-        return self._model().predict_proba(X)
+    def predict_proba(self, X: Any, client_ids: Any = None) -> Array:
+        """Return the probabilities of `best_estimator_`, as (n_samples, n_labels).
+
+        With `client_ids`, rows of a client that took part get that client's own intercepts.
+        """
+        return self._ask("predict_proba", X, client_ids)
 
     @available_if(_has_decision_function)
-    def decision_function(self, X: Any) -> Array:
+    def decision_function(self, X: Any, client_ids: Any = None) -> Array:
         """Return the logits of `best_estimator_`, if its classifier has them."""
-        return self._model().decision_function(X)
+        return self._ask("decision_function", X, client_ids)
 
-    def score(self, X: Any, y: Any) -> float:
-        """Score `best_estimator_` on these rows as the search did. Higher is better."""
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Score `best_estimator_` on these rows, as those of one new site. Higher is better."""
         model = self._model()
-        return self._scorer(self.evidence_.metric)(model, X, y)
+        return self._scorer(self.evidence_.metric)(model, X, y, sample_weight)
+
+    def _ask(self, method: str, X: Any, client_ids: Any) -> Array:
+        *before, model = (step for _, step in steps_of(self._model()))
+        for step in before:
+            X = step.transform(X)
+        return getattr(model, method)(X, **{} if client_ids is None else {"client_ids": client_ids})
 
     @property
     def scorer_(self) -> Any:
         """The function ``scorer(estimator, X, y)`` of the search's score, or a dict of several."""
         check_is_fitted(self)
-        named = resolve_scoring(self.scoring, Setting(self.n_features_in_, len(self.classes_)))
+        setting = Setting(self.n_features_in_, len(self.classes_), self.evidence_.multiclass)
+        named = resolve_scoring(self.scoring, setting, self.evidence_.get("tags"))
         scorers = {name: self._scorer(metric) for name, metric in named.items()}
         return scorers if self.multimetric_ else scorers["score"]
 
@@ -200,7 +290,8 @@ class FederatedGridSearchCV(ClassifierMixin, MetaEstimatorMixin, FederatedEstima
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         # Whether gaps are filled in time is checked with the stages, which a grid can change.
-        tags.input_tags.allow_nan = isinstance(self.estimator, Pipeline)
+        tags.input_tags.allow_nan = self.prepare or isinstance(self.estimator, Pipeline)
+        tags.input_tags.allow_nan |= get_tags(self.estimator).input_tags.allow_nan
         tags.target_tags.multi_output = True
         tags.classifier_tags.multi_label = True
         return tags

@@ -15,7 +15,7 @@ from skfedfs._rows import as_float64
 from skfedfs._targets import TargetFormat
 from skfedfs.federation import ClientError, Fold, Host, Step, simulate, steps_of
 from skfedfs.model_selection._layout import Candidate
-from skfedfs.model_selection.scoring._method import Scoring, metrics_of
+from skfedfs.model_selection.scoring._method import metrics_of
 
 #: The folds in which a client judges its own model, if the search left whole clients out.
 _OWN_FOLDS = 5
@@ -24,12 +24,12 @@ _OWN_FOLDS = 5
 def own_view(client: Host, chosen: Candidate, result: Any) -> pd.DataFrame:
     """Tabulate the metrics of both models on this client's held-out rows, as means over folds."""
     run, name = client.run, client.name
-    scoring = Scoring(run.start.n_labels, run.start.multiclass)
     folds: list[Fold] = []
     joint = []
     for index in chosen.scores:
         if client.size(fold := run.stages[index].fold):
-            sums = scoring.sums(*client.inputs(index))
+            scoring: Any = run.method(index)
+            sums = scoring.sums(*client.inputs(index), client.weights(fold))
             joint.append(metrics_of(sums, run.start.multiclass))
             folds.append(fold)
     together = {"model": "joint", "columns": result.evidence_.columns, "problem": ""}

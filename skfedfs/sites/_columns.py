@@ -47,6 +47,7 @@ def describe(data: Bunch, *, private: bool, ask_features: bool, ask_labels: bool
         "unrecorded": list(data.get("unrecorded", ())),
         "lacks": sorted({name for names in data.get("lacking", {}).values() for name in names}),
         "label_gaps": not private and has_nan(data.target),
+        "weighted": data.get("sample_weight") is not None,
         "reading": {name: value for name, value in options.items() if name in _TOLD_OPTIONS},
     }
     if not declared and (private or not ask_features):
@@ -149,6 +150,7 @@ def agree(
         "labels": labels,
         "groups": np.unique(sources, return_inverse=True)[1].tolist() if categories else None,
         "lacking": lacking,
+        "weighted": any(one.get("weighted") is True for one in descriptions.values()),
         "unrecorded": any(one["label_gaps"] for one in descriptions.values())
         or any(may_lack_labels(names, features) for names in [*unsure, *lacking.values()]),
     }

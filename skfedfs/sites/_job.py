@@ -88,6 +88,7 @@ def setting_of(agreed: dict[str, Any]) -> Setting:
         feature_names=features,
         unrecorded=agreed.get("unrecorded") is True,
         sparse=agreed.get("sparse") is True,
+        weighted=agreed.get("weighted") is True,
     )
 
 

@@ -13,9 +13,9 @@ from skfedfs._advice import option
 from skfedfs._data import Data
 from skfedfs._rows import has_nan
 from skfedfs._utils import dense
-from skfedfs._validation import check_groups, check_labels
+from skfedfs._validation import check_groups, check_labels, check_weights
 from skfedfs.federation import Run
-from skfedfs.model_selection import FederatedGridSearchCV
+from skfedfs.model_selection import FederatedGridSearchCV, for_folds
 from skfedfs.sites._columns import may_lack_labels
 from skfedfs.sites._refusal import RefusedError
 from skfedfs.tables import (
@@ -110,7 +110,17 @@ class SiteFile:
             if not run.private and not single.all():
                 raise RefusedError("not every row has exactly one of the classes")
             Y = np.where(single, dense(Y), 0.0)
-        return Data(X, Y, groups=check_groups(data.get("groups"), X.shape[0]))
+        groups = check_groups(data.get("groups"), X.shape[0])
+        weights = check_weights(data.get("sample_weight"), X.shape[0])
+        if run.start.weighted != (weights is not None):
+            raise RefusedError("either every site has a column of weights, or none has")
+        rows = Data(X, Y, groups=groups, weights=weights)
+        if run.private and groups is not None and len(np.unique(groups)) < len(groups):
+            self._log(
+                "Warning: some patients have several rows. The noise protects single rows, and "
+                "private folds cannot keep a patient's rows together. Keep one row of each."
+            )
+        return for_folds(rows, data.data) if run.n_parts and not run.private else rows
 
     def check_names(self, data: Bunch, features: list[str], labels: list[str], given: bool) -> None:
         """Refuse names that were not declared. Without a dictionary, only the site is warned.

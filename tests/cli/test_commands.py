@@ -58,7 +58,7 @@ def test_a_client_column_equals_a_file_each_and_python(table, capsys):
         ["select", "all.csv", "--labels", "tags", "--client-column", "site", "-k2", "-o", "1.json"]
     )
     assert "FederatedForwardSelector" in capsys.readouterr().err
-    direct = FederatedForwardSelector(2).fit(
+    direct = FederatedForwardSelector(2, terms="curves").fit(
         table[COLUMNS], table["tags"].str.get_dummies(), table["site"]
     )
     for name in ("files.json", "1.json"):
@@ -134,7 +134,8 @@ def test_rows_with_gaps_are_kept_empty_or_counted(table, capsys):
     assert main(["transform", "out.json", "gaps.csv", "--missing", "nan", "-o", "short.csv"]) == 0
     assert_array_equal(pd.read_csv("short.csv"), table[["=1+1", "größe"]])
 
-    assert main(["select", "gaps.csv", "--labels", "tags"]) == 1
+    assert main(["select", "gaps.csv", "--labels", "tags"]) == 0
+    assert main(["select", "gaps.csv", "--labels", "tags", "--missing", "error"]) == 1
     assert capsys.readouterr().err.count("--missing drop leaves such rows out") == 1
     for command in ("select", "demo", "compare --methods random --seeds 1 --jobs 1"):
         main([*command.split(), "gaps.csv", "--labels", "tags", "--missing", "drop", "-k", "9"])
@@ -151,7 +152,7 @@ def test_categories_and_numbered_columns_that_a_new_file_lacks_are_zeros(table, 
         ("all.csv --labels tags --categorical site", "new.csv --accept site", "site=north\n0\n1\n"),
         ("old.svm", "new.svm --labels labels", "x3,1\n0,1\n"),
     ]:
-        assert main(f"select {old} -k 1 -o out.json".split()) == 0
+        assert main(f"select {old} -k 1 --no-whole-groups -o out.json".split()) == 0
         capsys.readouterr()
         assert main(f"transform out.json {new}".split()) == 0
         assert capsys.readouterr().out == expected

@@ -9,12 +9,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from sklearn.pipeline import Pipeline
 
 from skfedfs import (
     FederatedForwardSelector,
     FederatedImputer,
-    FederatedLogisticRegression,
     FederatedScaler,
     MLkNN,
 )
@@ -22,7 +20,7 @@ from skfedfs.cli import _main, _select, main
 from skfedfs.datasets import load_files
 from skfedfs.federation import FoolsGold, NormClipping
 from skfedfs.io import load_pipeline, save_pipeline
-from skfedfs.model_selection import FederatedGridSearchCV
+from skfedfs.model_selection import make_study
 
 FILES = ["north.csv", "south.csv", "west.csv"]
 READ = {"labels": "tags", "ignore": ["id"], "categorical": ["ward"]}
@@ -51,21 +49,14 @@ def run(command, capsys):
     return capsys.readouterr().out
 
 
-def pipeline(model):
-    steps = FederatedImputer(), FederatedScaler(), FederatedForwardSelector(3), model
-    return Pipeline(list(zip(["impute", "scale", "select", "classify"], steps, strict=True)))
-
-
 def test_the_flags_give_the_search_of_the_python_interface(table, capsys):
-    out = run(f"{SELECT} --impute --scale -k 1,3 --cv 2 -o study.json --report study.html", capsys)
+    out = run(f"{SELECT} -k 1,3 --cv 2 -o study.json --report study.html", capsys)
     data = load_files(FILES, missing="nan", **READ)
-    grid = {"select__n_features_to_select": [1, 3]}
-    search = FederatedGridSearchCV(
-        pipeline(FederatedLogisticRegression()), grid, cv=2, scoring="roc_auc"
-    ).fit(data.data, data.target, data.client_ids)
+    search = make_study([1, 3], cv=2, feature_groups=data.feature_groups)
+    search.fit(data.data, data.target, data.client_ids)
     saved = load_pipeline("study.json")
     assert_allclose(saved.cv_results_["mean_test_score"], search.cv_results_["mean_test_score"])
-    assert f"{search.best_score_:.3f}" in out
+    assert f"{-search.best_score_:.3f}" in out
     assert "At west:" in out
     run("report study.json -o again.html", capsys)
     assert "ward=y" in Path("study.html").read_text(encoding="utf-8")
@@ -80,17 +71,19 @@ def test_the_flags_give_the_search_of_the_python_interface(table, capsys):
         assert risks["id"][0] == "'=P2"
         assert_allclose(risks.iloc[:, 1:], search.predict_proba(west))
     short = pd.read_csv(io.StringIO(run("transform study.json new.csv", capsys)))
-    assert short.columns.tolist() == ["a", "b", "ward=y"]
+    assert short.columns.tolist() == ["a", "b", "ward=x", "ward=y", "ward=z"]
     assert_allclose(short, search.best_estimator_[:-1].transform(west))
 
 
 def test_mlknn_predicts_from_the_sites_own_rows(capsys):
-    run(f"{SELECT} --impute --scale -k 3 --model mlknn -o study.json", capsys)
+    run(f"{SELECT} -k 3 --terms linear --no-whole-groups --model mlknn -o study.json", capsys)
     assert main(["predict", "study.json", "west.csv"]) == 1
     assert "--train" in capsys.readouterr().err
     risks = pd.read_csv(io.StringIO(run("predict study.json west.csv --train north.csv", capsys)))
     data = load_files(FILES, missing="nan", **READ)
-    rows = pipeline(MLkNN())[:-1].fit_transform(data.data, data.target)
+    rows = FederatedImputer().fit_transform(data.data)
+    rows = FederatedForwardSelector(3).fit_transform(rows, data.target, data.client_ids)
+    rows = FederatedScaler().fit_transform(rows)
     north, west = data.client_ids == "north", data.client_ids == "west"
     assert_allclose(risks, MLkNN().fit(rows[north], data.target[north]).predict_proba(rows[west]))
 
@@ -110,17 +103,18 @@ def test_flags_reach_their_steps(capsys):
 
 
 def test_a_selector_alone_takes_names_and_keeps_groups_whole(capsys):
-    out = run(f"{SELECT} --missing zero -k 4 --include e --whole-groups -o list.json", capsys)
+    out = run(f"{SELECT} --missing zero -k 4 --include e -o list.json", capsys)
     names = [line.split()[1] for line in out.splitlines()[1:]]
     assert (names[0], set(names[1:])) == ("e", {"a", "b", "ward=x", "ward=y", "ward=z"})
     assert main(["transform", "list.json", "west.csv", "-k", "4"]) == 1
     costs = "a=9,b=1,ward=x=1,ward=y=1,ward=z=1"
-    out = run(f"{SELECT} --missing zero --ignore id,c,d,e -k 4 --costs {costs} --budget 2", capsys)
+    flags = f"--ignore id,c,d,e --no-whole-groups --costs {costs} --budget 2"
+    out = run(f"{SELECT} {flags}", capsys)
     assert [line.split()[1] for line in out.splitlines()[1:]] == ["b", "ward=y"]
 
 
 def test_a_prediction_never_drops_or_guesses_a_row(capsys):
-    run(f"{SELECT} --missing drop -k 3 --model logistic -o study.json", capsys)
+    run(f"{SELECT} --missing drop -k 3 --terms linear --model logistic -o study.json", capsys)
     for flags, problem in [([], "line 2"), (["--missing", "nan"], "--impute")]:
         assert main(["predict", "study.json", "north.csv", "-o", "risks.csv", *flags]) == 1
         assert problem in capsys.readouterr().err
@@ -130,7 +124,7 @@ def test_a_prediction_never_drops_or_guesses_a_row(capsys):
 @pytest.mark.parametrize(
     ("flags", "problem"),
     [
-        ("--missing nan", "--impute"),
+        ("--missing nan --method agfdo --bits 4", "--impute"),
         ("--clip 3", "--scale"),
         ("--method agfdo --site-effects remove", "--site-effects does not apply"),
         ("--method afc --model logistic", "model already"),
@@ -143,8 +137,7 @@ def test_a_prediction_never_drops_or_guesses_a_row(capsys):
         ("--epsilon 1 --delta 0 --set federation__privacy__delta=0.5", "would override --delta"),
         ("--encryption secure-sum --set federation__encryption=None", "override --encryption"),
         ("--method afc --screen --set federation__screening=None", "would override --screen"),
-        ("--impute --include a,b,c -k 2,4", "error: -k 2 is below the 3 columns of --include"),
-        ("--impute --include a,b,c -k 2,4 --whole-groups", "error: -k 2 is below the 3 picks"),
+        ("--impute --include a,b,c -k 2,4", "error: -k 2 is below the 3 picks"),
         ("--method afc --set federation__screening=Crum", "takes Screening, Krum"),
         ("--missing zero --include nothing", "'nothing'"),
         ("--impute --model logistic --multiclass", "exactly one label"),
@@ -197,20 +190,8 @@ def test_a_result_passes_its_layout_on_and_says_so(table, capsys):
     assert said.endswith("were: --delimiter ';' --skip-lines 2\n")
 
 
-@pytest.mark.filterwarnings("always:.*never saw")
-def test_new_categories_and_filled_gaps_are_told(table, capsys):
-    run(f"{SELECT} --impute -k 3 --model logistic -o study.json", capsys)
-    new = table[1:4].assign(ward=["x", "Y", "y"], a=[np.nan, np.nan, 1]).rename(columns=str.upper)
-    new.to_csv("new.csv", index=False)
-    said = told("predict study.json new.csv", capsys).err
-    assert "holds 'Y', which the study never saw, so those rows count as none of 'x', 'y'" in said
-    assert "3 rows of new.csv: 2 in 'a'." in said
-    said = told("predict study.json north.csv --id id --missing drop", capsys).err
-    assert said == "Rows dropped for missing values: 9.\n"
-
-
 @pytest.mark.filterwarnings("always:No row has two")
-def test_a_single_outcome_is_scored_by_roc_auc_however_it_is_named(table, capsys):
+def test_a_single_outcome_gets_one_roc_auc_however_it_is_named(table, capsys):
     table.assign(died=1 * (table["b"] + table["c"] > 0))[["b", "d", "died"]].to_csv(
         "one.csv", index=False
     )
@@ -218,14 +199,33 @@ def test_a_single_outcome_is_scored_by_roc_auc_however_it_is_named(table, capsys
     plain, *others = (
         told(f"{select} {labels}", capsys) for labels in ("died", "died,", "died --multiclass")
     )
-    assert "add --multiclass" in plain.err
     for other in others:
         assert "warning" not in other.err
         assert other.out.partition("ROC AUC")[2] == plain.out.partition("ROC AUC")[2] != ""
-    area = plain.out.partition("   1  0.")[2][:3]
+    area = plain.out.partition("chosen model: 0.")[2][:3]
     out = run(f"{select} died, --scoring accuracy --report r.html", capsys)
     assert f"ROC AUC of the chosen model: 0.{area} " in out
     assert f"Its ROC AUC is <b>0.{area} " in Path("r.html").read_text(encoding="utf-8")
+
+
+def test_the_terminal_says_what_a_score_is_worth(table, capsys):
+    table.assign(total=table["tags"].str.count("flu|gout")).to_csv("leak.csv", index=False)
+    select = "select leak.csv --labels tags --cv 2 --quiet --ignore id"
+    said = told(select, capsys)
+    assert "Check total: it nearly gives the labels away" in said.err
+    assert "a constant" in said.out.partition("log loss on held-out rows")[2]
+    said = told(f"{select},a,b,ward,total -o none.json --report none.html", capsys)
+    assert said.out.startswith("The list is empty")
+
+
+def test_include_takes_a_variable_and_sites_leave_in_groups(table, capsys):
+    table.assign(site=np.arange(180) % 18, w=1 + table.index % 2).to_csv("all.csv", index=False)
+    flags = "--include ward -k 2 --cv clients:3 --encryption secure-sum --weight-column w -o s.json"
+    out = run(f"select all.csv --labels tags --ignore id --client-column site {flags}", capsys)
+    assert "3 groups of sites left out in turn" in out
+    evidence = load_pipeline("s.json").evidence_
+    assert set(evidence.columns[:3]) == {"ward=x", "ward=y", "ward=z"}
+    assert evidence.scores["rows"].sum() == pytest.approx(270)
 
 
 def test_a_grid_names_parameters_as_set_does(capsys):
@@ -235,25 +235,11 @@ def test_a_grid_names_parameters_as_set_does(capsys):
     assert "classify__C, " in capsys.readouterr().err
 
 
-@pytest.mark.filterwarnings("always:The study's files")
-def test_a_new_file_without_the_site_file_is_warned_of(capsys):
-    Path("west.site.toml").write_text("[fields.b]\nfactor = 10\n")
-    Path("new.csv").write_bytes(Path("west.csv").read_bytes())
-    run(f"{SELECT} --impute -k 3 --model logistic -o study.json", capsys)
-    old, new, given = (
-        told(f"predict study.json {file}", capsys)
-        for file in ("west.csv", "new.csv", "new.csv --site-file west.site.toml")
-    )
-    assert given.out == old.out != new.out
-    assert "'west.site.toml', and new.csv with none" in new.err
-    assert "warning" not in old.err + given.err
-
-
 def test_whole_groups_go_with_the_indicators_of_gaps(table, capsys):
     table.loc[table["tags"].str.contains("flu") & (table.index % 2 == 0), "ward"] = "NA"
     for at, name in enumerate(FILES):
         table[at::3].to_csv(name, index=False)
-    flags = "--impute --set impute__add_indicator=true --whole-groups -k 1,4 --cv 2"
+    flags = "--impute --set impute__add_indicator=true --terms linear -k 1,4 --cv 2"
     run(f"{SELECT} {flags} -o study.json --report study.html", capsys)
     wards = [f"ward={name}" for name in "xyz"]
     marks = [f"missingindicator_{name}" for name in wards]

@@ -21,7 +21,6 @@ from skfedfs import (
 from skfedfs.federation import Federation, SecureSum
 from skfedfs.io import load_pipeline, save_pipeline
 from skfedfs.model_selection import FederatedGridSearchCV, save_report
-from skfedfs.model_selection._report._effects import effects_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 MARKUP = '<script>alert("x")</script>&{{ 7*7 }}'
@@ -95,20 +94,6 @@ def test_every_kind_of_search_has_a_page(steps, options, says, tmp_path):
     assert not re.search(r"\b(nan|None|inf)\b", page.source)
 
 
-@pytest.mark.parametrize("terms", ["linear", "curves"])
-def test_effects_are_what_the_stated_change_does_to_a_raw_row(terms):
-    search = study(FederatedLogisticRegression(terms=terms))
-    pipe = search.best_estimator_
-    table = effects_of([step for _, step in pipe.steps], search.evidence_.profile)
-    table = table[(table["label"] == 0) & table["name"].isin(["age", "smoker"])]
-    assert len(table) == (2 if terms == "linear" else 3)
-    for effect in table.itertuples():
-        figures = [float(each) for each in re.findall(r"[\d.]+", effect.change)]
-        values = {0: [1, 0], 1: [50 + sum(figures), 50], 2: figures}[len(figures)]
-        logits = pipe.decision_function(X.iloc[[1, 1]].assign(**{effect.name: values}))[:, 0]
-        assert np.log(effect.odds_ratio) == pytest.approx(logits[0] - logits[1])
-
-
 @pytest.mark.parametrize("container", [np.array, sparse.csr_array])
 def test_the_profile_is_that_of_the_pooled_rows(container):
     table = X.assign(c=X["c"] + (IDS == "east") + 1e9, d=np.maximum(X["d"] - 5, 0), e=7.0)
@@ -138,55 +123,3 @@ def test_a_site_with_another_unit_or_a_code_is_flagged_and_no_other(tmp_path):
     hidden = study(MLkNN(3), X=table, federation=Federation(encryption=SecureSum())).evidence_
     assert hidden.flags.empty
     assert hidden.own is None
-
-
-@pytest.mark.parametrize("wards", ["ab", "abcd"])
-def test_a_category_is_compared_with_the_others(wards, tmp_path):
-    rng = np.random.default_rng(1)
-    ward = pd.Series(
-        rng.choice(list(wards), 240, p=np.r_[1, [2] * (len(wards) - 1)] / (2 * len(wards) - 1))
-    )
-    table = pd.get_dummies(ward, prefix="ward", prefix_sep="=", dtype=float).assign(c=X["c"])
-    sick = pd.DataFrame({"flu": 1 * (2 * (ward == "a") + rng.logistic(size=240) > 1)})
-
-    def effects(columns):
-        search = study(FederatedLogisticRegression(), X=table[columns], Y=sick)
-        steps = [step for _, step in search.best_estimator_.steps]
-        return search, effects_of(steps, search.evidence_.profile).set_index("name")
-
-    search, found = effects(table.columns)
-    logits = search.decision_function(table.assign(c=5.0)).ravel()
-    for name in wards:
-        expected = logits[ward == name].mean() - logits[ward != name].mean()
-        assert np.log(found["odds_ratio"][f"ward={name}"]) == pytest.approx(expected)
-    assert found["low"].isna().tolist() == [True] * len(wards) + [False]
-    page = Page(search, tmp_path)
-    assert "A category has no interval" in page.text and "nan" not in page.source
-
-
-def test_categories_with_gaps_and_signs_in_their_names_are_each_shown_once():
-    rng = np.random.default_rng(0)
-    ages = pd.get_dummies(rng.choice(["<40", ">=40", ">=65"], 240), dtype=float).add_prefix("age=")
-    stages = [pd.get_dummies(rng.random(240) < 0.5, dtype=float) for _ in range(2)]
-    table = ages.join([each.add_prefix(f"stage>={i}=") for i, each in enumerate(stages)])
-    table.loc[rng.random(240) < 0.3, ages.columns] = np.nan
-    search = study(FederatedImputer(), FederatedLogisticRegression(terms="curves"), X=table)
-    steps = [step for _, step in search.best_estimator_.steps]
-    assert np.isfinite(steps[-1].knots_).any()
-    found = effects_of(steps, search.evidence_.profile).query("label == 0")
-    found = found[~found["name"].str.startswith("missing")]
-    assert found["name"].tolist() == table.columns.tolist()
-    assert set(found["change"]) == {"against the other categories"}
-    rows = pd.DataFrame(np.eye(3, 7), columns=table.columns)
-    logits, shares = search.decision_function(rows)[:, 0], table[ages.columns].mean().to_numpy()
-    expected = logits[0] - np.average(logits[1:], weights=shares[1:])
-    assert np.log(found["odds_ratio"][0]) == pytest.approx(expected)
-
-
-@pytest.mark.parametrize(("k", "words"), [(1, "the other"), (2, "the unselected")])
-def test_some_categories_of_a_column_keep_their_intervals(k, words):
-    table = pd.get_dummies(np.arange(240) % 4, prefix="ward", prefix_sep="=", dtype=float)
-    search = study(FederatedForwardSelector(k), FederatedLogisticRegression(), X=table)
-    found = effects_of([step for _, step in search.best_estimator_.steps], search.evidence_.profile)
-    assert set(found["change"]) == {f"against {words} categories"}
-    assert found["low"].notna().all()

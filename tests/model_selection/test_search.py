@@ -46,8 +46,8 @@ def pipeline(**steps):
     usual = {
         "impute": FederatedImputer(),
         "scale": FederatedScaler(),
-        "select": FederatedForwardSelector(3),
-        "classify": FederatedLogisticRegression(),
+        "select": FederatedForwardSelector(3, site_effects="keep"),
+        "classify": FederatedLogisticRegression(site_effects="keep"),
     }
     return Pipeline(list((usual | steps).items()))
 
@@ -103,7 +103,7 @@ def test_folds_equal_separate_fits_on_the_same_clients(steps):
     with config_context(enable_metadata_routing=True):
         expected = GridSearchCV(pipe, {K: [2, 4]}, cv=folds, scoring="accuracy")
         expected.fit(X, Y, client_ids=IDS)
-    found = search(pipe=pipe, cv=2, scoring=None).fit(X, Y, IDS)
+    found = search(pipe=pipe, cv=2, scoring="accuracy").fit(X, Y, IDS)
     assert_same_scores(found, expected)
     assert_allclose(found.predict_proba(X), expected.predict_proba(X), atol=1e-9)
 
@@ -198,7 +198,7 @@ def test_the_evidence():
     assert set(evidence.columns) == set(fitted.best_estimator_[:-1].get_feature_names_out())
 
     k, numbers = evidence.smallest_k, fold_numbers(3)
-    chosen = pipeline(select=FederatedForwardSelector(k))
+    chosen = pipeline(select=FederatedForwardSelector(k, site_effects="keep"))
     fits = [clone(chosen).fit(frame[numbers != f], Y[numbers != f]) for f in range(3)]
     picks = pd.Series([name for fit in fits for name in fit[:-1].get_feature_names_out()])
     assert dict(evidence.picks.to_numpy()) == (picks.value_counts() / 3).to_dict()

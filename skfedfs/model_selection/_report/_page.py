@@ -13,8 +13,9 @@ from skfedfs._metric_table import METRICS, SUMMED, heading
 from skfedfs._utils import atomic_path
 from skfedfs._version import __version__
 from skfedfs.federation import Step, steps_of
+from skfedfs.model_selection._cv import leaves_clients_out
+from skfedfs.model_selection._effects import effects_of, number
 from skfedfs.model_selection._report._axes import Axis
-from skfedfs.model_selection._report._effects import effects_of, number
 
 _MOST_EFFECTS, _MOST_PROFILED = 30, 200
 
@@ -71,7 +72,7 @@ def _facts(search: Any) -> dict[str, Any]:
         | _estimate(scores, name)
         | {"whole": None if evidence.all_columns is None else _estimate(evidence.all_columns, name)}
         for name in sorted(SUMMED, key=lambda name: name != "roc_auc")
-        if scores[name].notna().any()
+        if name in scores and scores[name].notna().any()
     ]
     clients = _records(evidence.clients)
     lacking = getattr(search, "lacking_", None) or {}
@@ -81,6 +82,7 @@ def _facts(search: Any) -> dict[str, Any]:
         "evidence": evidence,
         "steps": [step for step in steps if not is_classifier(step)],
         "model": steps[-1],
+        "by_site": leaves_clients_out(search.cv),
         "refitted": best is not None,
         "encrypted": all(each is not None and each.encryption is not None for each in federations),
         "clients": [each | {"lacks": lacking.get(str(each["client"]), [])} for each in clients],
@@ -117,9 +119,10 @@ def _columns(evidence: Any) -> dict[str, Any]:
 
 
 def _labels(search: Any, steps: list[Any]) -> list[dict[str, Any]]:
-    evidence, effects = search.evidence_, None
-    if steps and hasattr(steps[-1], "effects"):
-        effects = effects_of(steps, evidence.profile)
+    evidence = search.evidence_
+    effects = evidence.get("effects")
+    if "effects" not in evidence:
+        effects = effects_of(steps, evidence)  # a study from before they were stored
     names = getattr(search, "label_names_", [f"outcome {j}" for j in range(len(search.classes_))])
     scores = _records(evidence.labels)
     labels = []
@@ -128,7 +131,7 @@ def _labels(search: Any, steps: list[Any]) -> list[dict[str, Any]]:
         if evidence.calibration is not None:
             label["points"] = _records(evidence.calibration[evidence.calibration["label"] == j])
         if effects is not None:
-            own = effects[effects["label"] == j]
+            own = effects[effects["label"].isin([j, name])]
             # The clearest first: how far the interval's nearer end, or else the ratio, is from 1.
             ends = own[["low", "high"]].apply(lambda end, own=own: end.fillna(own["odds_ratio"]))
             clarity = pd.concat([ends["low"], 1 / ends["high"]], axis=1).max(axis=1)

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
-from skfedfs._rows import blocks
+from skfedfs._rows import BLOCK_ENTRIES, blocks
 from skfedfs._utils import Array, Matrix, dense
-from skfedfs.federation import Arrays, ClientHalf, Method, Plan, ServerHalf, Total, check_arrays
+from skfedfs.federation import Arrays
 from skfedfs.metrics import rank_true_labels
+from skfedfs.model_selection._evidence_step import OneSum
+from skfedfs.model_selection.scoring._pairs import event_sums, mean_areas
 
 #: Histograms of probabilities have even bins of log-odds within this reach, and two for the tails.
 _REACH = 12.0
@@ -17,68 +19,65 @@ _EPSILON = np.finfo(np.float64).eps
 
 
 @dataclass
-class Scoring(Method, ClientHalf):
-    """One round, in which X holds the probability of each label."""
+class Scoring(OneSum):
+    """One round, in which X holds the probability of each label.
+
+    ``rows`` holds the rows, the sums of four scores over them, and the rows with any label.
+    ``labels`` holds for each label the rows that record it, have it, are said to have it, and both;
+    the log losses and squared errors; and the two `event_sums`.
+    """
 
     n_labels: int
     multiclass: bool
+    #: The probabilities above which the model says that a row has each label.
+    thresholds: Array | float = 0.5
 
-    exact = in_blocks = True
-    max_rounds = 1
+    counts = ("bins",)
 
-    def client(self) -> ClientHalf:
-        return self
+    @property
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        n_bins = min(max(_BINS_OF_ALL_LABELS // self.n_labels, _FEWEST_BINS), _MOST_BINS)
+        return {"rows": (6,), "labels": (8, self.n_labels), "bins": (2, self.n_labels, n_bins + 2)}
 
-    def server(self, sizes: list[int], rng: np.random.Generator) -> ServerHalf:
-        return _Server()
-
-    def plan(self, request: Arrays) -> Plan:
-        check_arrays(request, {})
-        n_bins = np.clip(_BINS_OF_ALL_LABELS // self.n_labels, _FEWEST_BINS, _MOST_BINS)
-        shapes = {
-            "rows": (5,),
-            "labels": (5, self.n_labels),
-            "bins": (2, self.n_labels, int(n_bins) + 2),
-        }
-        return Plan(shapes, averaged=False, nature="statistic", counts=("bins",))
-
-    def update(
-        self, X: Matrix, Y: Matrix, state: Arrays, request: Arrays, rng: np.random.Generator
-    ) -> Arrays:
-        return self.sums(X, Y)
-
-    def sums(self, X: Matrix, Y: Matrix) -> Arrays:
+    def sums(self, X: Matrix, Y: Matrix, weights: Array | None = None) -> Arrays:
         """Return the sums for the probabilities X and the true labels Y."""
-        sums = {name: np.zeros(shape) for name, shape in self.plan({}).shapes.items()}
-        bins = sums["bins"]
+        sums = {name: np.zeros(shape) for name, shape in self.shapes.items()}
+        bins, start = sums["bins"], 0
         edges = expit(np.linspace(-_REACH, _REACH, bins.shape[2] - 1))
         for chances, y in blocks(X, Y, width=8 * self.n_labels):
-            y = dense(y)
+            y, rows = dense(y), slice(start, start := start + len(chances))
+            each = np.ones(len(y)) if weights is None else weights[rows]
             recorded, truth = ~np.isnan(y), y == 1
             likely = np.where(truth, chances, 1.0 if self.multiclass else 1 - chances)
             losses = -np.log(np.maximum(likely, _EPSILON)) * recorded
-            said = chances > 0.5
+            said = chances > self.thresholds
             if self.multiclass:
-                said = chances.argmax(axis=1)[:, None] == np.arange(self.n_labels)
+                called = said[:, 1] if self.n_labels == 2 else chances.argmax(axis=1)
+                said = called[:, None] == np.arange(self.n_labels)
             said &= recorded
-            sums["rows"] += _row_terms(truth, recorded, chances, said)
-            sums["labels"] += np.sum([recorded, truth, said, truth & said, losses], axis=1)
-            label = recorded.nonzero()[1]
+            sums["rows"] += _row_terms(truth, recorded, chances, said, each)
+            squares = (chances - truth) ** 2 * recorded
+            terms = np.array([recorded, truth, said, truth & said, losses, squares])
+            sums["labels"][:6] += each @ terms
+            row, label = recorded.nonzero()
             place = (
                 truth[recorded].astype(np.intp),
                 label,
                 np.searchsorted(edges, chances[recorded]),
             )
             cells = np.ravel_multi_index(place, bins.shape)
-            bins += np.bincount(cells, minlength=bins.size).reshape(bins.shape)
+            bins += np.bincount(cells, each[row], bins.size).reshape(bins.shape)
+        step = max(1, BLOCK_ENTRIES // (8 * X.shape[0]))
+        for at in (slice(first, first + step) for first in range(0, self.n_labels, step)):
+            sums["labels"][6:, at] = event_sums(X[:, at], dense(Y[:, at]), weights)
         return sums
 
 
-def _row_terms(truth: Array, recorded: Array, chances: Array, said: Array) -> Array:
+def _row_terms(truth: Array, recorded: Array, chances: Array, said: Array, each: Array) -> Array:
     """Sum over the rows that record any label, each ranked among the labels that it records."""
     kept = recorded.any(axis=1)
     if not kept.any():
-        return np.zeros(5)
+        return np.zeros(6)
     truth, recorded, said = truth[kept], recorded[kept], said[kept]
     scores = np.where(recorded, chances[kept], -1.0)
     row, rank, hits, n_true = rank_true_labels(truth, scores)
@@ -93,43 +92,46 @@ def _row_terms(truth: Array, recorded: Array, chances: Array, said: Array) -> Ar
         depth - 1,
         np.bincount(row, rank - hits, count) / pairs,
         (truth == said).all(axis=1),
+        some,
     ]
-    return np.sum(terms, axis=1)
-
-
-class _Server(ServerHalf):
-    has_result = False
-    sums: Arrays
-
-    def request(self) -> Arrays | None:
-        return None if self.has_result else {}
-
-    def receive(self, total: Total) -> None:
-        self.sums, self.has_result = total.arrays, True
+    return np.array(terms) @ each[kept]
 
 
 def metrics_of(sums: Arrays, multiclass: bool) -> dict[str, float]:
     """Return every metric, and the number of rows behind them. What is undefined is NaN."""
-    n_rows, precision, coverage, ranking, exact = sums["rows"]
-    recorded, true, said, hits, losses = sums["labels"]
-    areas, seen = roc_areas(sums["bins"]), recorded > 0
+    n_rows, precision, coverage, ranking, exact, _ = sums["rows"]
+    recorded, true, said, hits, losses, squares = sums["labels"][:6]
+    areas, pooled, seen = site_areas(sums), roc_areas(sums["bins"]), recorded > 0
     with np.errstate(invalid="ignore", divide="ignore"):
         found = {
             "average_precision": precision / n_rows,
             "coverage": coverage / n_rows,
             "ranking_loss": ranking / n_rows,
             "hamming_loss": (true + said - 2 * hits).sum() / recorded.sum(),
-            "macro_f1": (2 * hits / np.maximum(true + said, 1))[seen].sum() / seen.sum(),
-            "micro_f1": 2 * hits.sum() / max((true + said).sum(), 1),
+            "macro_f1": (2 * hits / np.maximum(true + said, 1e-9))[seen].sum() / seen.sum(),
+            "micro_f1": 2 * hits.sum() / max((true + said).sum(), 1e-9),
             "accuracy": exact / n_rows,
             "log_loss": losses.sum() / (n_rows if multiclass else recorded.sum()),
+            "brier": squares.sum() / brier_count(n_rows, recorded, multiclass),
             "roc_auc": np.nansum(areas) / np.isfinite(areas).sum(),
+            "pooled_roc_auc": np.nansum(pooled) / np.isfinite(pooled).sum(),
         }
     return {"rows": float(n_rows)} | {name: float(value) for name, value in found.items()}
 
 
+def brier_count(n_rows: float, recorded: Array, multiclass: bool) -> float:
+    """Return the divisor of the squared errors. As in scikit-learn, over two classes add up."""
+    return n_rows if multiclass and len(recorded) > 2 else recorded.sum()
+
+
+def site_areas(sums: Arrays) -> Array:
+    """Return each label's ROC AUC within clients, or over all rows if no client has any pair."""
+    areas = mean_areas(*sums["labels"][6:])
+    return areas if np.isfinite(areas).any() else roc_areas(sums["bins"])
+
+
 def roc_areas(bins: Array) -> Array:
-    """Return each label's ROC AUC, with the rows of a bin as ties; NaN if it has one class."""
+    """Return each label's pooled ROC AUC, with a bin's rows as ties; NaN if it has one class."""
     off, on = bins
     pairs = off.sum(axis=1) * on.sum(axis=1)
     right = (on * (off.cumsum(axis=1) - off / 2)).sum(axis=1)

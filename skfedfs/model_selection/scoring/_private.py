@@ -7,7 +7,6 @@ most 1. A metric has one part, or one for each label, weighted so that all metri
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.stats import rankdata
 
 from skfedfs._rows import as_float64
 from skfedfs._utils import Array, Matrix, dense
@@ -21,7 +20,8 @@ from skfedfs.federation import (
     Total,
     check_arrays,
 )
-from skfedfs.model_selection.scoring._method import Scoring
+from skfedfs.model_selection.scoring._method import Scoring, brier_count
+from skfedfs.model_selection.scoring._pairs import ordered_pairs
 from skfedfs.summaries import noisy_plan, order_of
 
 #: The most that one label of one row adds to the log loss, as if its chance were 0.018.
@@ -35,6 +35,7 @@ class PrivateScoring(Method, ClientHalf):
 
     setting: Setting
     metrics: tuple[str, ...]
+    thresholds: Array | float = 0.5
 
     max_rounds = 1
 
@@ -55,9 +56,9 @@ class PrivateScoring(Method, ClientHalf):
     ) -> Arrays:
         chances, Y = dense(as_float64(X)), dense(Y)
         n_labels, multiclass = self.setting.n_labels, self.setting.multiclass
-        sums = Scoring(n_labels, multiclass).sums(chances, Y)
-        n_rows, precision, coverage, ranking, exact = sums["rows"]
-        recorded, true, said, hits, _ = sums["labels"]
+        sums = Scoring(n_labels, multiclass, self.thresholds).sums(chances, Y)
+        n_rows, precision, coverage, ranking, exact, _ = sums["rows"]
+        recorded, true, said, hits, _, squares = sums["labels"][:6]
         wrong, cells = true + said - 2 * hits, recorded.sum() / n_labels
 
         likely = np.where(Y == 1, chances, 1.0 if multiclass else 1 - chances)
@@ -70,11 +71,14 @@ class PrivateScoring(Method, ClientHalf):
             "accuracy": (exact, n_rows),
             "hamming_loss": (wrong.sum() / n_labels, cells),
             "log_loss": (loss, n_rows if multiclass else cells),
+            "brier": (squares.sum() / n_labels, cells),
             "micro_f1": (hits.sum() / n_labels, (hits + wrong / 2).sum() / n_labels),
             "macro_f1": (hits, hits + wrong / 2),
         }
         if "roc_auc" in self.metrics:
-            parts_and_wholes["roc_auc"] = _ordered_pairs(chances, Y)
+            right, on, off = ordered_pairs(chances, Y)
+            # A row is in fewer pairs than there are rows.
+            parts_and_wholes["roc_auc"] = right / len(Y), on * off / len(Y)
         return {
             name: self.weight(name) * np.reshape([part, whole - part], (2, -1))
             for name, (part, whole) in parts_and_wholes.items()
@@ -89,17 +93,6 @@ class PrivateScoring(Method, ClientHalf):
         return self.setting.n_labels if metric in _BY_LABEL else 1
 
 
-def _ordered_pairs(chances: Array, Y: Array) -> tuple[Array, Array]:
-    """Count a label's pairs of a row with it and one without: those in the right order, and all.
-
-    A row is in fewer pairs than there are rows, by which both counts are divided.
-    """
-    n_on, n_off = (Y == 1).sum(axis=0), (Y == 0).sum(axis=0)
-    ranks = rankdata(np.where(np.isnan(Y), 2.0, chances), axis=0)
-    right = (ranks * (Y == 1)).sum(axis=0) - n_on * (n_on + 1) / 2
-    return right / len(Y), n_on * n_off / len(Y)
-
-
 class _Server(ServerHalf):
     #: The number of rows, and for each metric its value and the deviation of its noise.
     sums: Arrays
@@ -111,7 +104,9 @@ class _Server(ServerHalf):
         return None if self.has_result else {}
 
     def receive(self, total: Total) -> None:
-        units = {"coverage": self._method.setting.n_labels - 1, "log_loss": _WORST_LOSS}
+        n_labels, multiclass = self._method.setting.n_labels, self._method.setting.multiclass
+        units = {"coverage": n_labels - 1, "log_loss": _WORST_LOSS}
+        units["brier"] = n_labels / brier_count(1, np.ones(n_labels), multiclass)
         self.sums, self.has_result = {"n_rows": np.array(float(total.n_rows))}, True
         for name, (a, b) in total.arrays.items():
             # A label with too few rows to stand above the noise is left out of the mean.

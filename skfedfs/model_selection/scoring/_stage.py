@@ -5,12 +5,22 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.pipeline import Pipeline
 
 from skfedfs._advice import option
 from skfedfs._metric_table import METRICS, SUMMED
 from skfedfs._utils import dense
-from skfedfs._validation import check_labels
-from skfedfs.federation import Arrays, Disclosure, Federation, Method, Setting, check_arrays
+from skfedfs._validation import check_labels, check_weights
+from skfedfs.classifiers import BaseFederatedClassifier
+from skfedfs.federation import (
+    Arrays,
+    Disclosure,
+    Federation,
+    Method,
+    Planner,
+    Setting,
+    check_arrays,
+)
 from skfedfs.metrics import SCORERS
 from skfedfs.model_selection._evidence_step import EvidenceStep
 from skfedfs.model_selection.scoring._method import Scoring, metrics_of
@@ -18,6 +28,7 @@ from skfedfs.model_selection.scoring._private import PrivateScoring
 
 #: scikit-learn's names, where they mean the same.
 _NAMES = {alias: name for name in SUMMED for alias in METRICS[name].sklearn}
+_NAMES["pooled_roc_auc"] = "pooled_roc_auc"
 
 
 class HeldOutScores(EvidenceStep):
@@ -28,12 +39,13 @@ class HeldOutScores(EvidenceStep):
         "sums of errors, and for each label the counts of rows with and without it in narrow "
         "ranges of predicted risk",
         {
-            "rows": "the number of rows set aside, and the sums of four scores over them",
-            "labels": "for each label, counts of cases and of right calls, and the summed error",
+            "rows": "the number of rows set aside, and five sums of scores over them",
+            "labels": "for each label, counts of cases and of right calls, the summed errors, and "
+            "how well the risks order this site's rows",
             "bins": "for each label, how many rows with and without it have each predicted risk",
         },
         dict.fromkeys(
-            ["average_precision", "coverage", "*_loss", "*_f1", "accuracy", "roc_auc"],
+            ["average_precision", "coverage", "*_loss", "*_f1", "accuracy", "roc_auc", "brier"],
             "two sums over the rows set aside, from which this score follows",
         ),
     )
@@ -61,6 +73,8 @@ class HeldOutScores(EvidenceStep):
     def _make_method(self, setting: Setting) -> Method:
         if setting.mechanism is not None:
             asked = set(resolve_scoring(self.scoring, setting).values())
+            if "pooled_roc_auc" in asked:
+                raise ValueError("A private search compares rows within a site. Use 'roc_auc'.")
             return PrivateScoring(setting, tuple(sorted(asked)))
         return Scoring(setting.n_labels, setting.multiclass)
 
@@ -78,7 +92,9 @@ class HeldOutScores(EvidenceStep):
         self.sums_ = arrays
 
 
-def score_rows(estimator: Any, X: Any, y: Any, *, metric: str, labels: list[str]) -> float:
+def score_rows(
+    estimator: Any, X: Any, y: Any, sample_weight: Any = None, *, metric: str, labels: list[str]
+) -> float:
     """Score a fitted classifier on rows at hand, through the same sums. Higher is better.
 
     A DataFrame whose columns are the `labels` may have them in any order.
@@ -91,8 +107,18 @@ def score_rows(estimator: Any, X: Any, y: Any, *, metric: str, labels: list[str]
         Y = classes[dense(Y).argmax(axis=1), None] == estimator.classes_
     if Y.shape != chances.shape:
         raise ValueError(f"y has the shape {Y.shape}, but the predictions {chances.shape}.")
-    sums = Scoring(Y.shape[1], classes is not None).sums(chances, Y)
+    scoring = Scoring(Y.shape[1], classes is not None, thresholds_of(estimator))
+    sums = scoring.sums(chances, Y, check_weights(sample_weight, Y.shape[0]))
     return METRICS[metric].sign * metrics_of(sums, classes is not None)[metric]
+
+
+def thresholds_of(model: Any) -> Any:
+    """Return the probabilities above which a classifier, pipeline or search gives each label."""
+    if isinstance(model, Planner):
+        return thresholds_of(model.best_estimator_)  # type: ignore[attr-defined]
+    if isinstance(model, Pipeline):
+        return thresholds_of(model[-1])
+    return model.thresholds_ if isinstance(model, BaseFederatedClassifier) else 0.5
 
 
 def protection_of(federation: Federation | None) -> Federation:
@@ -101,8 +127,13 @@ def protection_of(federation: Federation | None) -> Federation:
     return Federation(**{name: getattr(federation or Federation(), name) for name in kept})
 
 
-def resolve_scoring(scoring: Any, setting: Setting) -> dict[str, str]:
-    """Map each name that ends a key of `cv_results_` to its metric."""
+def resolve_scoring(scoring: Any, setting: Setting, tags: bool | None = None) -> dict[str, str]:
+    """Map each name that ends a key of `cv_results_` to its metric.
+
+    `tags` tells whether nearly every row has a label. Where that cannot be counted, as under
+    privacy, the labels of a sparse table are taken for tags.
+    """
+    tags = setting.sparse if tags is None else tags
     if isinstance(scoring, list | tuple | set):
         if not all(isinstance(name, str) for name in scoring):
             raise ValueError("A list for scoring holds names. Give scorers in a dict.")
@@ -110,13 +141,14 @@ def resolve_scoring(scoring: Any, setting: Setting) -> dict[str, str]:
     named = scoring if isinstance(scoring, Mapping) else {"score": scoring}
     if not named:
         raise ValueError("scoring is empty.")
-    return {str(name): _metric(scorer, setting) for name, scorer in named.items()}
+    return {str(name): _metric(scorer, setting, tags) for name, scorer in named.items()}
 
 
-def _metric(scorer: Any, setting: Setting) -> str:
-    if scorer is None:
-        return "accuracy"
-    if scorer == "auto":
+def _metric(scorer: Any, setting: Setting, tags: bool) -> str:
+    if scorer is None or scorer == "auto":
+        ranks = tags and setting.n_labels > 2 and not setting.multiclass
+        return "average_precision" if ranks else "log_loss"
+    if scorer == "ranking":
         return "average_precision" if setting.n_labels > 2 else "roc_auc"
     if isinstance(scorer, str) and scorer in _NAMES:
         return _NAMES[scorer]
@@ -130,5 +162,5 @@ def _metric(scorer: Any, setting: Setting) -> str:
             return name
     raise ValueError(
         f"The scoring {scorer!r} cannot be computed from sums. Use a scorer of skfedfs.metrics, "
-        f"such as average_precision_scorer, or one of {', '.join(map(repr, ['auto', *_NAMES]))}."
+        f"such as average_precision_scorer, or one of {['auto', 'ranking', *_NAMES]}."
     )

@@ -1,0 +1,216 @@
+"""`make_study` on five tables beside pooled models, and the misses of its intervals."""
+
+import warnings
+from functools import cache, partial
+from itertools import product
+
+import numpy as np
+import pandas as pd
+from _common import DATA, memo, write_table
+from lightgbm import LGBMClassifier
+from sklearn.base import clone
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss, roc_auc_score
+from sklearn.model_selection import GridSearchCV, LeaveOneGroupOut, train_test_split
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils import Bunch
+
+from skfedfs import (
+    FederatedForwardSelector,
+    FederatedImputer,
+    FederatedLogisticRegression,
+    FederatedScaler,
+)
+from skfedfs._utils import dense
+from skfedfs.datasets import load_file, make_hospitals
+from skfedfs.model_selection import make_study
+
+TABLES = ["eICU", "infarction", "birds", "emotions", "hospitals"]
+SEEDS = range(3)
+K = 12
+
+
+@cache
+def table(name):
+    """Return X with its missing values, Y, each row's site and each column's variable."""
+    if name.startswith("eICU"):
+        return eicu("region" if name == "eICU" else "hospitalid")
+    if name == "infarction":
+        frame = pd.read_csv(DATA / "clinical/MI.csv")
+        labels = frame.loc[:, "FIBR_PREDS":"P_IM_STEN"]
+        rest = frame.drop(columns=[*labels, "ID", "LET_IS", "SUM"])
+        return Bunch(X=rest.to_numpy(float), Y=labels.to_numpy(), sites=np.zeros(len(rest), int))
+    if name == "hospitals":
+        data = make_hospitals(missing=0.1, random_state=0)
+    elif name == "birds":
+        files = [DATA / f"mulan/birds-{part}.arff" for part in ("train", "test")]
+        data = load_file(files, client_column="location", accept="*")
+    else:
+        data = load_file(DATA / "mulan/emotions.arff", accept="*")
+    X, sites = dense(data.data), data.get("client_ids")
+    sites = np.zeros(len(X), int) if sites is None else pd.factorize(sites)[0]
+    return Bunch(X=X, Y=dense(data.target), sites=sites)
+
+
+def eicu(site):
+    """Take each patient's first row, with the two deaths and a stay of over three days."""
+    frame = pd.read_csv(DATA / "sites/eicu/stays.csv").drop_duplicates("uniquepid")
+    deaths = ["hospitaldischargestatus", "unitdischargestatus"]
+    frame = frame.dropna(subset=[*deaths, site])
+    Y = np.c_[frame[deaths] == "Expired", frame["unitdischargeoffset"] > 3 * 24 * 60]
+    others = ["patientunitstayid", "uniquepid", "hospitalid", "region", "apacheadmissiondx"]
+    X = frame.drop(columns=[*others, *deaths, "unitdischargeoffset", "predictedhospitalmortality"])
+    X["age"] = pd.to_numeric(X["age"].replace("> 89", "90"))
+    X = pd.get_dummies(X, dtype=float).astype(float)
+    X = X.mask((X == -1) & (X.columns != "hospitaladmitoffset"))
+    return Bunch(X=X.to_numpy(), Y=1 * Y, sites=pd.factorize(frame[site])[0])
+
+
+def study(X, Y, sites, X_new, sites_new):
+    """The folds have no say in a study of one candidate, so there are only two."""
+    fitted = make_study(K, cv=2).set_params(references=False).fit(X, Y, sites)
+    return fitted.predict_proba(X_new, client_ids=sites_new)
+
+
+def earlier_defaults(X, Y, sites, X_new, sites_new):
+    pipe = make_pipeline(
+        FederatedImputer(),
+        FederatedScaler(),
+        FederatedForwardSelector(K, site_effects="keep"),
+        FederatedLogisticRegression(1.0, site_effects="keep"),
+    )
+    return pipe.fit(X, Y).predict_proba(X_new)
+
+
+def by_label(model, X, Y, sites, X_new, sites_new):
+    return np.column_stack(
+        [
+            clone(model).fit(X, y).predict_proba(X_new)[:, 1]
+            if min(y.sum(), (1 - y).sum()) >= 3
+            else np.full(len(X_new), (y.sum() + 0.5) / (len(y) + 1))
+            for y in Y.T
+        ]
+    )
+
+
+TREES = LGBMClassifier(
+    n_estimators=150,
+    num_leaves=8,
+    learning_rate=0.03,
+    min_child_samples=30,
+    colsample_bytree=0.5,
+    n_jobs=1,
+    verbose=-1,
+)
+LASSO = make_pipeline(
+    SimpleImputer(add_indicator=True),
+    StandardScaler(),
+    GridSearchCV(
+        LogisticRegression(l1_ratio=1, solver="liblinear", intercept_scaling=10, random_state=0),
+        {"C": [0.01, 0.03, 0.1, 0.3]},
+        scoring="neg_log_loss",
+        cv=3,
+    ),
+)
+
+
+def trees_with_site(X, Y, sites, X_new, sites_new):
+    known = np.unique(sites)
+    X, X_new = np.c_[X, sites[:, None] == known], np.c_[X_new, sites_new[:, None] == known]
+    return by_label(TREES, X, Y, sites, X_new, sites_new)
+
+
+MODELS = {
+    f"`make_study({K})`": study,
+    "defaults of 0.2.0": earlier_defaults,
+    "pooled LightGBM": partial(by_label, TREES),
+    "pooled LightGBM with the site": trees_with_site,
+    "pooled lasso": partial(by_label, LASSO),
+}
+
+
+def scores(Y, chances, sites):
+    """Weight each site's ROC AUC by its events, and take the mean over the labels."""
+    areas = []
+    for y, p in zip(Y.T, chances.T, strict=True):
+        judged = [at for site in np.unique(sites) if np.ptp(y[at := sites == site])]
+        if judged:
+            own = [roc_auc_score(y[at], p[at]) for at in judged]
+            areas.append(np.average(own, weights=[y[at].sum() for at in judged]))
+    return {"ROC AUC": np.mean(areas), "log loss": log_loss(Y.ravel(), chances.ravel())}
+
+
+def measure(name, model, seed):
+    """Test on 30% of the rows or, without a seed, on each site when it is left out."""
+    X, Y, sites = (table(name)[key] for key in ("X", "Y", "sites"))
+    if seed is None:
+        splits = list(LeaveOneGroupOut().split(X, groups=sites))
+    else:
+        splits = [train_test_split(np.arange(len(X)), test_size=0.3, random_state=seed)]
+    with warnings.catch_warnings(action="ignore"):
+        chances = [MODELS[model](X[a], Y[a], sites[a], X[b], sites[b]) for a, b in splits]
+    tested = np.concatenate([b for _, b in splits])
+    return scores(Y[tested], np.vstack(chances), sites[tested])
+
+
+def compare(title, names, models, seeds):
+    keys = list(product(names, models, seeds))
+    runs = pd.DataFrame(
+        {"table": key[0], "model": key[1]} | memo("study_tables", key, partial(measure, *key))
+        for key in keys
+    )
+    means = runs.groupby(["table", "model"], sort=False).mean()
+    means = pd.concat([means, pd.concat({"mean": means.groupby("model", sort=False).mean()})])
+    cells = means.apply(lambda row: "{:.3f} / {:.3f}".format(*row), axis=1).unstack()
+    write_table(title, cells.loc[[*names, "mean"], list(models)].rename_axis("table"))
+
+
+def tables():
+    compare("study_tables", TABLES, MODELS, SEEDS)
+
+
+def new_sites():
+    models = [name for name in MODELS if "the site" not in name]
+    compare("study_new_sites", ["eICU", "birds", "hospitals"], models, [None])
+
+
+#: Columns, their correlation with their neighbours, true log odds ratios, and how many are kept.
+DESIGNS = {
+    "noise alone, 5 of 50": (50, 0.0, [], 5),
+    "weak effects, 10 of 50": (50, 0.0, [0.15] * 5, 10),
+    "correlated, 8 of 40": (40, 0.5, [0.5, 0, 0, 0.5, 0, 0, 0.3], 8),
+    '`"auto"` of 100': (100, 0.0, [0.4] * 4 + [0.15] * 4, "auto"),
+}
+
+
+def misses(design, seed):
+    """Judge each interval against the model's own limit, which a far larger sample gives."""
+    width, correlation, effects, k = DESIGNS[design]
+    rng, n_rows, n_all = np.random.default_rng(seed), 1000, 60_000
+    X = rng.standard_normal((n_all, width))
+    for j in range(1, width):
+        X[:, j] = correlation * X[:, j - 1] + np.sqrt(1 - correlation**2) * X[:, j]
+    sites = np.arange(n_all) % 3
+    y = 1 * (X[:, : len(effects)] @ effects + 0.5 * sites - 1.5 + rng.logistic(size=n_all) > 0)
+    fitted = make_study(k, cv=2, terms="linear").fit(X[:n_rows], y[:n_rows, None], sites[:n_rows])
+    found = fitted.evidence_.effects
+    if found.empty:
+        return {"missed": 0.0, "missed at 95%": 0.0}
+    at = found["column"].str[1:].astype(int).to_numpy()
+    limit = LogisticRegression(C=1e6).fit(np.c_[X[:, at], np.eye(3)[sites]][n_rows:], y[n_rows:])
+    truth = np.exp(limit.coef_[0, : len(at)] * X[:n_rows, at].std(axis=0))
+    plain = fitted.best_estimator_[-1].effects()
+    return {
+        name: np.mean((truth < each["low"]) | (truth > each["high"]))
+        for name, each in [("missed", found), ("missed at 95%", plain)]
+    }
+
+
+def intervals():
+    runs = pd.DataFrame(
+        {"design": key[0]} | memo("study_intervals", key, partial(misses, *key))
+        for key in product(DESIGNS, range(60))
+    )
+    write_table("study_intervals", runs.groupby("design", sort=False).mean(), 3)

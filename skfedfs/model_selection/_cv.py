@@ -1,0 +1,56 @@
+"""What `cv` may be, and the folds that it stands for."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sklearn.model_selection import GroupKFold, KFold, LeaveOneGroupOut
+
+from skfedfs._advice import option
+from skfedfs.federation import Fold
+
+#: Totals over two sets of clients reveal their difference, so it must hide this many.
+_FEWEST_HIDDEN = 3
+
+
+def leaves_clients_out(cv: Any) -> bool:
+    """Tell whether `cv` holds out whole clients, and not some rows of each."""
+    return cv == "clients" or isinstance(cv, GroupKFold | LeaveOneGroupOut)
+
+
+def folds_of(cv: Any, clients: Sequence[str], private: bool) -> list[Fold]:
+    """List the folds. Before the clients are known, some stand in for them.
+
+    A private search uses the first fold of rows alone: more would share its budget, and so
+    validate models that are far noisier than the final one.
+    """
+    count = int(cv.n_splits) if isinstance(cv, KFold | GroupKFold) else None
+    if count is not None and count > 1000:
+        raise ValueError(f"cv has {count} folds, but may have 1000 at most.")
+    if not leaves_clients_out(cv):
+        count = count or int(cv)
+        return [Fold(number, count) for number in range(1 if private else count)]
+    names = list(clients) or [f"{n}" for n in range(count * _FEWEST_HIDDEN if count else 2)]
+    if len(names) == 1:
+        raise ValueError(
+            "This cv leaves clients out in turn, but there is only one. Its groups are the "
+            "client_ids. A number of folds keeps the rows of a patient together."
+        )
+    if (count := count or len(names)) > len(names):
+        raise ValueError(f"cv leaves out {count} groups of clients, but there are {len(names)}.")
+    return [Fold(number, clients=tuple(names[number::count])) for number in range(count)]
+
+
+def require_hidden(folds: list[Fold], n_clients: int) -> None:
+    """Refuse folds whose totals would undo the encryption.
+
+    The groups share no client, so whatever follows by subtraction is a total over whole groups.
+    """
+    if all(not fold.clients or len(fold.clients) >= _FEWEST_HIDDEN for fold in folds):
+        return
+    ways = f"Use a number of folds, as in {option('cv', 5)}"
+    if (most := n_clients // _FEWEST_HIDDEN) > 1:
+        ways += f", or larger groups, as in {option('cv', GroupKFold(most))}"
+    raise ValueError(
+        f"Totals that differ by fewer than {_FEWEST_HIDDEN} clients would undo the encryption, so "
+        f"clients can only be left out in groups of that size. {ways}."
+    )

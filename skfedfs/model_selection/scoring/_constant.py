@@ -1,0 +1,56 @@
+"""The baseline of every metric: a model that gives all rows each label's overall rate."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from skfedfs._rows import blocks
+from skfedfs._utils import Array, Matrix, dense
+from skfedfs.federation import Arrays, Disclosure, Method, Setting, check_arrays
+from skfedfs.model_selection._evidence_step import EvidenceStep, OneSum
+
+
+@dataclass
+class _LabelCounts(OneSum):
+    n_labels: int
+
+    @property
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        return {"cases": (2, self.n_labels)}
+
+    def sums(self, X: Matrix, Y: Matrix, weights: Array | None = None) -> Arrays:
+        cases, start = np.zeros((2, self.n_labels)), 0
+        for (y,) in blocks(Y, width=self.n_labels):
+            rows = slice(start, start := start + y.shape[0])
+            each, y = np.ones(y.shape[0]) if weights is None else weights[rows], dense(y)
+            cases += each @ (y == 0), each @ (y == 1)
+        return {"cases": cases}
+
+
+class ConstantModel(EvidenceStep):
+    """Predicts the rate of each label among the training rows."""
+
+    disclosure = Disclosure(
+        "finds how common each label is, as a baseline for the scores",
+        "for each label, how many rows have it and how many do not",
+        {"cases": "for each label, how many rows have it and how many do not"},
+    )
+
+    def _make_method(self, setting: Setting) -> Method:
+        return _LabelCounts(setting.n_labels)
+
+    def _adopt(self, server: Any, setting: Setting) -> None:
+        off, on = server.sums["cases"]
+        # Equal rates must stay tied under encryption, which rounds.
+        self.rates_ = (on / np.maximum(off + on, 1e-9)).clip(0, 1).round(12)
+
+    def _export(self) -> Arrays:
+        return {"rates": self.rates_}
+
+    def _import(self, arrays: Arrays, setting: Setting) -> None:
+        check_arrays(arrays, {"rates": (setting.n_labels,)})
+        self.rates_ = arrays["rates"]
+
+    def _apply(self, X: Matrix) -> Matrix:
+        return np.tile(self.rates_, (X.shape[0], 1))
