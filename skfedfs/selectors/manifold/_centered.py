@@ -33,21 +33,25 @@ class Centered:
         self.values = values
         self.shape: tuple[int, int] = values.shape
         self.is_sparse: bool = sparse.issparse(values)
+        self._by_type: dict[np.dtype, tuple[Matrix, Matrix]] = {}
 
     def dot(self, W: Array) -> Array:
-        """Return ZW."""
-        return center(self._by_long_side[0] @ W) if self.is_sparse else self.values @ W
+        """Return ZW, in the precision of W."""
+        product = self._stored(W.dtype)[0] @ W
+        return center(product) if self.is_sparse else product
 
     def transposed_dot(self, F: Array) -> Array:
-        """Return ZᵀF."""
-        return self._by_long_side[1] @ center(F) if self.is_sparse else self.values.T @ F
+        """Return ZᵀF, in the precision of F."""
+        return self._stored(F.dtype)[1] @ (center(F) if self.is_sparse else F)
 
-    @cached_property
-    def _by_long_side(self) -> tuple[Matrix, Matrix]:
-        """`values` and its transpose, both stored along the longer side."""
-        # Products then stream through the larger dense matrix, and jump about in the smaller.
-        stored = self.values if self.shape[0] >= self.shape[1] else self.transposed.T
-        return stored, stored.T
+    def _stored(self, dtype: np.dtype) -> tuple[Matrix, Matrix]:
+        """Return `values` and its transpose, both stored along the longer side if sparse."""
+        if dtype not in self._by_type:
+            # Products then stream through the larger dense matrix, and jump about in the smaller.
+            stored = self.values if self.shape[0] >= self.shape[1] else self.transposed.T
+            stored = stored.astype(dtype, copy=False)
+            self._by_type[dtype] = stored, stored.T
+        return self._by_type[dtype]
 
     @cached_property
     def transposed(self) -> Matrix:
@@ -61,7 +65,9 @@ class Centered:
 
     @cached_property
     def _filled(self) -> "Centered":
-        return Centered(center(self.values.toarray()))
+        filled = self.values.toarray()
+        filled -= filled.mean(axis=0)
+        return Centered(filled)
 
     @cached_property
     def squared_norms(self) -> Array:
@@ -125,7 +131,7 @@ def unpack(name: str, state: dict[str, Array]) -> Matrix:
 
 def center(matrix: Array) -> Array:
     """Subtract each column's mean."""
-    return matrix - matrix.sum(axis=0) / len(matrix)
+    return matrix - np.einsum("i...->...", matrix) / len(matrix)
 
 
 def center_varying_columns(

@@ -37,9 +37,10 @@ class SharedWeightFitness(NamedTuple):
         smoothing = objective.graph.inverse(2 * weight) * -float(weight)
         smoothing.ravel()[:: len(smoothing) + 1] += 1
         root = get_lapack_funcs("potrf", [smoothing])(smoothing.T, lower=True, overwrite_a=True)[0]
-        values = (Z.packed.values * np.sqrt(n_labels * weight / unit)).astype(root.dtype)
+        values = (Z.values * np.sqrt(n_labels * weight / unit)).astype(root.dtype)
         if Z.packed.is_sparse:
             return cls(values.T.tocsr(), *terms, center(root))
+        values = center(values.toarray()) if Z.is_sparse else values
         # Transposed, both are in the order that BLAS takes without a copy.
         factor = get_blas_funcs("trmm", [root])(1.0, root, values.T, side=1, lower=True)
         return cls(np.ascontiguousarray(factor), *terms)
@@ -80,7 +81,7 @@ class GateFitness(NamedTuple):
     @classmethod
     def build(cls, objective: ManifoldObjective, F: Array, W: Array, rows: Array) -> "GateFitness":
         """Reduce the objective to these rows."""
-        Z, weight, gated = objective.Z, objective.fit_weight, W[rows]
+        Z, weight, gated = objective.Z, objective.fit_weight, W[rows].astype(np.float64)
         quadratic = weight * objective.ridge.gram_of(rows) * (gated @ gated.T)
         slope = 2 * weight * Z.transposed_dot(Z.dot(W) - F)[rows]
         linear = np.einsum("ij,ij->i", slope, gated) + objective.penalty * row_norms(gated)

@@ -137,8 +137,8 @@ class ManifoldObjective:
         W = self.weights(F, norms)
         for _ in range(n_iter - 1):
             fitted, norms = self.Z.dot(W), row_norms(W)
-            F = self.graph.solve(shifts, self.fit_weight * (fitted + targets), None, EXACT)
-            F = center(F)
+            right = float(self.fit_weight) * (fitted + targets.astype(fitted.dtype))
+            F = center(self.graph.solve(shifts, right, None, EXACT))
             if not (live := lasting | (row_norms(F.T) >= _NEGLIGIBLE * np.linalg.norm(F))).all():
                 F, W, fitted, targets, shifts, lasting = (
                     a.compress(live, axis=-1) for a in (F, W, fitted, targets, shifts, lasting)
@@ -175,4 +175,4 @@ class ManifoldObjective:
 
 def row_norms(W: Array) -> Array:
     """Return the length of each row."""
-    return np.sqrt(np.einsum("ij,ij->i", W, W))
+    return np.sqrt(np.einsum("ij,ij->i", W, W), dtype=np.float64)

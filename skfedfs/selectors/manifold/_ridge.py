@@ -42,26 +42,27 @@ class WeightedRidge:
         effort: Effort,
         fitted: Array | None = None,
     ) -> Array:
-        """Return W. `fitted` is Z·start, from a caller that has it."""
+        """Return W, in the precision of the step. `fitted` is Z·start, if the caller has it."""
         Z = self.Z
         # Duplicate columns would make the system singular if rounding swallowed the ridge.
         ridge = np.maximum(ridge, 1e-9 * Z.squared_norms)
         if not self.is_direct:
             return self._iterate(ridge, F, start, effort)
         strengths = Z.squared_norms / ridge
-        dtype = precision(Z.shape[self._over_columns], strengths.sum() / 50)
-        if dtype is np.float32 and not (ridge.min() > 1e-9 and ridge.max() < 1e15):
-            dtype = np.float64
+        dtype = precision(Z.shape[self._over_columns], (total := strengths.sum()) / 50)
+        if dtype is np.float32 and (ridge.min() < 1e-9 or ridge.max() > 1e12 or total < 1e-3):
+            dtype = np.float64  # for its range
+        F = F.astype(dtype, copy=False)
         if not self._over_columns:  # by Woodbury's identity
             kernel = Z.packed.kernel(1 / ridge, dtype)
-            return Z.transposed_dot(solve_definite(kernel, 1.0, F)) / ridge[:, None]
+            return Z.transposed_dot(solve_definite(kernel, 1.0, F)) / ridge.astype(dtype)[:, None]
         if self.gram is None or self.gram.dtype != dtype:
             self.gram = Z.packed.gram(dtype=dtype)
         if dtype is np.float64 or start is None:
             return solve_definite(self.gram, ridge, Z.transposed_dot(F))
         # As a correction to `start`, the step may be a rough one.
         misfit = F - (Z.dot(start) if fitted is None else fitted)
-        residual = Z.transposed_dot(misfit) - ridge[:, None] * start
+        residual = Z.transposed_dot(misfit) - ridge.astype(dtype)[:, None] * start
         return start + _solve_without_weak(self.gram, ridge, strengths, residual)
 
     def gram_of(self, columns: Array) -> Array:

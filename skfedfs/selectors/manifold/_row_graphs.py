@@ -20,7 +20,8 @@ def nearest_rows(Z: Centered, n_neighbors: int) -> tuple[Array, Array]:
     """
     Z, n_rows = Z.packed, Z.shape[0]
     k = min(n_neighbors, n_rows - 1)
-    norms = (Z.values * Z.values).sum(axis=1)
+    values = Z.values
+    norms = (values * values).sum(axis=1) if Z.is_sparse else np.einsum("ij,ij->i", values, values)
     neighbors, distances = np.empty((n_rows, k), dtype=np.intp), np.empty((n_rows, k))
     for rows, block in Z.row_products():
         block *= -2
@@ -45,9 +46,11 @@ def nearest_rows(Z: Centered, n_neighbors: int) -> tuple[Array, Array]:
 def binary_laplacian(Z: Centered, n_neighbors: int) -> Array:
     """Link each row to its nearest with weight 1, and average that with its transpose."""
     neighbors, _ = nearest_rows(Z, n_neighbors)
-    links = np.zeros((Z.shape[0], Z.shape[0]))
-    np.put_along_axis(links, neighbors, 0.5, axis=1)
-    return _laplacian(links + links.T)
+    own, laplacian = np.arange(Z.shape[0])[:, None], np.zeros((Z.shape[0], Z.shape[0]))
+    laplacian[own, neighbors] = -0.5
+    laplacian[neighbors, own] -= 0.5
+    np.fill_diagonal(laplacian, -laplacian.sum(axis=1))
+    return laplacian
 
 
 def heat_laplacian(Z: Centered, n_neighbors: int) -> Matrix:

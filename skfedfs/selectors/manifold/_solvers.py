@@ -34,8 +34,7 @@ def precision(size: int, condition: float) -> type:
 def solve_definite(matrix: Array, diagonal: Array | float, right: Array) -> Array:
     """Solve once with matrix + diag(diagonal), in the precision of `matrix`."""
     if len(matrix) > _PANEL:
-        factor = Cholesky(matrix, np.broadcast_to(diagonal, len(matrix)))
-        return factor.solve(right).astype(np.float64, copy=False)
+        return Cholesky(matrix, np.broadcast_to(diagonal, len(matrix))).solve(right)
     work = matrix.copy()
     work.ravel()[:: len(work) + 1] += diagonal
     _, solution, failed = lapack.dposv(work.T, right, overwrite_a=True)
@@ -139,7 +138,9 @@ class ShiftedGraph:
         bounds = [0, *(np.flatnonzero(np.diff(shifts)) + 1), len(shifts)]
         for first, stop in pairwise(bounds):
             inverse = self.inverse(shifts[first])
-            solution[:, first:stop] = inverse @ right[:, first:stop].astype(inverse.dtype)
+            solution[:, first:stop] = inverse @ right[:, first:stop].astype(
+                inverse.dtype, copy=False
+            )
         return solution
 
     def inverse(self, shift: float) -> Array:

@@ -67,7 +67,7 @@ def test_a_step_that_factorises_only_the_strong_columns_nears_the_literal_one(
 ):
     rng, sizes, factorise = np.random.default_rng(0), [], _ridge.Cholesky
     monkeypatch.setattr(_ridge, "Cholesky", lambda A, d: sizes.append(len(A)) or factorise(A, d))
-    Z = center(rng.normal(size=(300, 400)) + alike * rng.normal(size=(300, 1)))
+    Z = center(rng.normal(size=(300, 400)) + alike * rng.normal(size=(300, 1))) / (1 + alike)
     F, is_strong = center(rng.normal(size=(300, 3))), rng.permutation(400) < n_strong
     ridge = (Z**2).sum(axis=0) * np.where(is_strong, 0.1, 10 ** rng.uniform(3.01, 6, 400))
     literal = np.linalg.solve(Z.T @ Z + np.diag(ridge), Z.T @ F)
