@@ -1,6 +1,7 @@
 """A run whose clients all live in this process."""
 
-from collections.abc import Callable, Iterable
+import warnings
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -15,7 +16,7 @@ from skfedfs._utils import Matrix, stored_share
 from skfedfs.federation.engine._builder import build_run
 from skfedfs.federation.engine._conductor import conduct
 from skfedfs.federation.engine._folds import Fold
-from skfedfs.federation.engine._halves import LOSS, Arrays, Setting
+from skfedfs.federation.engine._halves import LOSS, Arrays, Method, Setting
 from skfedfs.federation.engine._host import Host
 from skfedfs.federation.engine._packet import Packet
 from skfedfs.federation.engine._participant import Participant
@@ -47,6 +48,8 @@ def simulate(estimator: Any, data: Data, *, seed: int, n_jobs: int | None = None
         raise ValueError("X contains NaN. Start the pipeline with FederatedImputer.")
     n_workers = min(effective_n_jobs(n_jobs), len(clients))
     _require_memory(run, X, Y, [len(rows) for rows in clients.values()], n_workers)
+    if data.clients is None:
+        _warn_of_unread_rows(run, X.shape[0])
     hosts = deal(run.fresh(), data)
 
     n_folds = len({stage.fold.training for stage in run.stages if not stage.fold.held_out})
@@ -72,25 +75,37 @@ def _add_own_parts(run: Run, hosts: Iterable[Host]) -> None:
                     run.fitted[index].own_parts |= here.own_step(index).own_parts
 
 
-def _require_memory(run: Run, X: Matrix, Y: Matrix, sizes: list[int], n_workers: int) -> None:
-    """Refuse a run that cannot fit, before any row is copied.
+def _first_methods(run: Run) -> Iterator[tuple[int, Method]]:
+    """Yield a stage and the method of each step up to a selector, after which no width is known."""
+    kinds = [(stage.name, type(stage.estimator)) for stage in run.stages]
+    for index in map(kinds.index, dict.fromkeys(kinds)):
+        before = [run.stages[j] for j in run.before(index)]
+        if run.stages[index].sends and all(each.role == "transformer" for each in before):
+            yield index, run.sketch(index) if before else run.method(index)
 
-    It judges each step up to the first selector, after which the width is not known yet.
-    """
+
+def _require_memory(run: Run, X: Matrix, Y: Matrix, sizes: list[int], n_workers: int) -> None:
+    """Refuse a run that cannot fit, before any row is copied."""
     dealt = len(sizes) > 1
     held = dealt * (_n_bytes(X) * sparse.issparse(X) + _n_bytes(Y))
     held += 2 * (_n_bytes(X) + _n_bytes(Y)) * uses_processes(n_workers)
-    firsts = {stage.name: index for index, stage in reversed(list(enumerate(run.stages)))}
-    for index in sorted(firsts.values()):
-        before = [run.stages[j] for j in run.before(index)]
-        narrowed = any(each.role != "transformer" for each in before)
-        if narrowed or not run.stages[index].sends:
-            continue
-        method = run.sketch(index) if before else run.method(index)
+    for index, method in _first_methods(run):
+        before = list(run.before(index))
         whole = bool(before) or not method.in_blocks  # each step before leaves a copy, too
         copies = len(before) + (whole and (dealt or X.dtype != "float64"))
         needed = held + copies * _n_bytes(X) + method.memory(sizes, n_workers, stored_share(X))
         require_memory(needed, method.memory_advice)
+
+
+def _warn_of_unread_rows(run: Run, n_rows: int) -> None:
+    for index, method in _first_methods(run):
+        if (n_read := method.rows_covered(n_rows)) < n_rows / 2:
+            warnings.warn(
+                f"{type(run.stages[index].estimator).__name__} got no client_ids, so all rows are "
+                f"one client's, of which it reads only {n_read:,} of {n_rows:,}. Pass client_ids, "
+                "in a Pipeline as in select__client_ids=ids, or raise max_rows.",
+                stacklevel=2,
+            )
 
 
 def _n_bytes(matrix: Matrix) -> int:

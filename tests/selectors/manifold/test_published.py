@@ -9,9 +9,11 @@ from literal_manifold import Literal
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.pipeline import Pipeline
 
-from skfedfs import FederatedAGFDOSelector, FederatedHBCPSOSelector
+from skfedfs import FederatedAGFDOSelector, FederatedForwardSelector, FederatedHBCPSOSelector, MLkNN
 from skfedfs.federation import ClientError, Setting, Total
+from skfedfs.model_selection import FederatedGridSearchCV
 from skfedfs.selectors import BaseFederatedSelector
 from skfedfs.selectors.manifold import _centered, _ridge
 
@@ -184,6 +186,23 @@ def test_any_finite_global_vector_is_harmless(selector, factor):
 
 
 @both
+@pytest.mark.parametrize("searched", [False, True])
+def test_a_fit_that_leaves_most_rows_unread_for_lack_of_ids_warns(selector, searched):
+    def fit(max_rows, ids=None):
+        estimator = but(selector, max_rows=max_rows, n_rounds=1)
+        if searched:
+            steps = [("select", FederatedForwardSelector(3)), ("classify", MLkNN())]
+            grid = {"select": [steps[0][1], estimator]}
+            estimator = FederatedGridSearchCV(Pipeline(steps), grid, cv=2, references=False)
+        estimator.fit(*planted(), ids)
+
+    with pytest.warns(UserWarning, match="no client_ids.* only 100 of 210"):
+        fit(100)
+    fit(105)
+    fit(20, np.zeros(210, int))
+
+
+@both
 def test_a_malformed_request_is_refused(selector):
     with pytest.raises(ValueError, match="shape"):
         selector._make_method(Setting(5, 2)).plan({"scores": np.zeros(4)})
@@ -257,7 +276,7 @@ def test_wide_sparse_input_stays_sparse_and_within_the_memory_estimate(selector)
     selector = but(selector, n_rounds=1)
     tracemalloc.start()
     try:
-        selector.fit(X, Y)
+        selector.fit(X, Y, np.zeros(4000, int))
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
