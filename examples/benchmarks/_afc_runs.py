@@ -1,5 +1,6 @@
 """One fit of the AFC classifier in a named set-up, and what is measured on it."""
 
+import time
 import warnings
 from functools import cache, lru_cache
 
@@ -16,10 +17,13 @@ from skfedfs.federation import (
     AdaptiveSelection,
     Clustering,
     Compression,
+    DifferentialPrivacy,
     Federation,
     FoolsGold,
     Krum,
     NormClipping,
+    Paillier,
+    PrivacyWarning,
     RandomSelection,
     Screening,
     faults,
@@ -67,7 +71,24 @@ def parts_of(setup, speeds):
         "compression": Compression(),
         "screening": Screening(),
     }
+    printed = afc | {
+        "selection": AdaptiveSelection(profiles=profiles, waiting_bonus=0),
+        "clustering": Clustering(every=1, weighted=False),
+    }
+    # Private uploads are sums over rows, with no loss, and encrypted ones cannot be compared.
+    noisy = printed | {
+        "selection": AdaptiveSelection(profiles=profiles, waiting_bonus=0, relevance="distance"),
+        "clustering": Clustering(every=1),
+    }
     return {
+        "as printed": printed,
+        "with Laplace noise": noisy | {"privacy": DifferentialPrivacy(1.0, mechanism="laplace")},
+        "with Gaussian noise": noisy | {"privacy": DifferentialPrivacy(1.0)},
+        "with Gaussian noise and Paillier": {
+            "selection": AdaptiveSelection(profiles=profiles, waiting_bonus=0, relevance_weight=0),
+            "privacy": DifferentialPrivacy(1.0, min_contributors=N_CLIENTS // 2),
+            "encryption": Paillier(),
+        },
         **{name: {} for name in ["FedAvg", *OPTIONS]},
         **{name: {"screening": defence} for name, defence in DEFENCES.items()},
         "Compression alone": {"compression": Compression()},
@@ -160,6 +181,25 @@ def measure(name, seed, setup, attack, share):
         "honest": (~hostile).sum(),
         "wronged": (~hostile & screened).sum(),
         "success": 100 * np.mean(stamped.argmax(axis=1) == 0),
+    }
+
+
+def measure_printed(name, seed, setup):
+    """Fit without attackers, and return the score, the traffic and the processor time."""
+    data, speeds = rows_of(name, seed), np.random.default_rng(seed).uniform(0.2, 1, (N_CLIENTS, 2))
+    federation = Federation(**parts_of(setup, speeds))
+    model = FederatedAFCClassifier(federation=federation, random_state=seed)
+    start = time.process_time()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        warnings.simplefilter("ignore", PrivacyWarning)
+        history = pd.DataFrame(model.fit(data.X_train, data.Y_train, data.client_ids).history_)
+    return {
+        "score": score(data.Y_test, model.predict_proba(data.X_test)),
+        "rounds": model.n_iter_,
+        "MB up": history[["bytes_up", "bytes_to_clusters"]].sum(axis=None) / 1e6,
+        "MB down": history["bytes_down"].sum() / 1e6,
+        "processor seconds": time.process_time() - start,
     }
 
 

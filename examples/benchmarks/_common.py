@@ -125,12 +125,10 @@ def write_table(name, table, digits=4, index=True):
     text = "".join(f"| {' | '.join(row)} |\n" for row in rows)
     print(f"\n{name}\n{text}")
     RESULTS.mkdir(parents=True, exist_ok=True)
-    with atomic_path(RESULTS / f"{name}.md") as scratch:
-        scratch.write_text(text, encoding="utf-8")
+    (RESULTS / f"{name}.md").write_text(text, encoding="utf-8")
 
 
 def write_figure(name, figure):
     """Write a Matplotlib figure to ``docs/benchmarks/results/<name>.png``."""
     RESULTS.mkdir(parents=True, exist_ok=True)
-    with atomic_path(RESULTS / f"{name}.png") as scratch:
-        figure.savefig(scratch, dpi=110, bbox_inches="tight")
+    figure.savefig(RESULTS / f"{name}.png", dpi=110, bbox_inches="tight")

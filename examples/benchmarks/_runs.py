@@ -17,7 +17,8 @@ from skfedfs import (
 )
 
 PUBLISHED = {"AGFDO": FederatedAGFDOSelector(), "HBCPSO": FederatedHBCPSOSelector()}
-OURS = {"Forward": FederatedForwardSelector(), **PUBLISHED}
+#: Simulated clients differ only in their labels, so there is no site effect to remove.
+OURS = {"Forward": FederatedForwardSelector(site_effects="keep"), **PUBLISHED}
 #: The sets on which the Fed-AGFDO paper runs its ablations and sweeps.
 THREE = ["Arts", "Reference", "Social"]
 

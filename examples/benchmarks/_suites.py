@@ -1,5 +1,7 @@
 """The two selector papers' data sets, rivals and protocols, run through ``compare``."""
 
+import argparse
+
 from _common import CACHE, FILES, HBCPSO_SETS, YAHOO, load
 from _runs import PUBLISHED, variant
 from sklearn.preprocessing import MinMaxScaler
@@ -33,8 +35,8 @@ def pick(selectors, *names):
 
 PER_CLIENT = per_client(pick(RIVALS, "GLFS", "LRDG", "PDMFS"))
 PER_CLIENT_WRAPPERS = per_client(WRAPPERS)
-#: Fed-MFSDHBCPSO with its paper's absolute penalty.
-AS_PUBLISHED = variant(PUBLISHED["HBCPSO"], sparsity=0.1)
+#: Fed-MFSDHBCPSO with its paper's absolute penalty, on the columns as the suite gives them.
+AS_PUBLISHED = variant(PUBLISHED["HBCPSO"], sparsity=0.1, scale=None)
 HBCPSO_PAPER = {"HBCPSO, λ = 0.1": AS_PUBLISHED}
 
 #: The points of a curve.
@@ -60,9 +62,23 @@ def run_suite(suite, selectors, seeds, ks=KS, **options):
     """Compare on the Fed-AGFDO paper's sets, "yahoo", or the Fed-MFSDHBCPSO paper's, "mulan"."""
     if suite == "yahoo":
         options["datasets"] = {name: load(name) for name in YAHOO}
-    else:
+    else:  # that paper's "Org" is all features, which `compare` adds, and not the first k
+        selectors = {name: each for name, each in selectors.items() if name != "Org"}
         options |= scaled(HBCPSO_SETS) | {"partition": "label_frequency"}
     return run(suite, selectors, seeds=seeds, ks=ks, **options)
+
+
+def run_parts(description, *parts, seeds):
+    """Call the parts that the command line names, or all, with its number of seeds."""
+    named = {part.__name__: part for part in parts}
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(named)}; by default all")
+    parser.add_argument("--seeds", type=int, default=seeds, help="default: %(default)s")
+    args = parser.parse_args()
+    if unknown := set(args.parts) - set(named):
+        parser.error(f"there is no part {min(unknown)!r}")
+    for name in args.parts or named:
+        named[name](args.seeds)
 
 
 def run(title, selectors, **options):

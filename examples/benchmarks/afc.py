@@ -1,16 +1,17 @@
 """The AFC classifier against its rivals, with and without attackers.
 
-python examples/benchmarks/afc.py [comparison] [ablations] [defences] [sybils] [screening]
+Usage: afc.py [comparison] [printed] [ablations] [defences] [sybils] [screening]
 """
 
 import argparse
+from functools import partial
 from itertools import product
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-from _afc_runs import DEFENCES, runs, sybil_runs
-from _common import write_figure, write_table
+from _afc_runs import DEFENCES, measure_printed, runs, sybil_runs
+from _common import memo, write_figure, write_table
 
 #: The target of a run, as a share of FedAvg's final score on the same split.
 TARGET = 0.97
@@ -77,6 +78,20 @@ def comparison(seeds):
     table.insert(0, "paper", [4.3, 49, 49, 35, 2.8, 95])
     write_table("afc_claims", table.round(1) + 0.0, 1)
     draw(seeds)
+
+
+def printed(seeds):
+    """Run AFC as its paper prints it. Paillier takes minutes, so it has one split of digits."""
+    setups = ["FedAvg", "AFC", "as printed", "with Laplace noise", "with Gaussian noise"]
+    cases = [(name, setup, seeds) for name in SMALL_SETS for setup in setups]
+    cases.insert(len(setups), ("digits", "with Gaussian noise and Paillier", seeds[:1]))
+    rows = []
+    for name, setup, used in cases:
+        keys = [(name, seed, setup) for seed in used]
+        found = [memo("afc", ("printed", key), partial(measure_printed, *key)) for key in keys]
+        means = pd.DataFrame(found).mean().to_dict()
+        rows.append({"data": name, "set-up": setup, "seeds": len(used)} | means)
+    write("afc_printed", rows)
 
 
 def ablations(seeds):
@@ -207,7 +222,10 @@ def draw(seeds):
 
 
 def main():
-    parts = {part.__name__: part for part in (comparison, ablations, defences, sybils, screening)}
+    parts = {
+        part.__name__: part
+        for part in (comparison, printed, ablations, defences, sybils, screening)
+    }
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])

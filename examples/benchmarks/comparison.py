@@ -1,13 +1,7 @@
-"""Our selectors against every rival, on both papers' data sets.
-
-Name any of `yahoo`, `mulan`, `outside` and `seconds` to run only those parts.
-"""
-
-import sys
-import time
+"""Our selectors against every rival, on both papers' data sets."""
 
 import pandas as pd
-from _common import HEADLINE_K, load, memo, write_figure, write_table
+from _common import HEADLINE_K, write_figure, write_table
 from _runs import OURS
 from _suites import (
     HBCPSO_PAPER,
@@ -19,13 +13,11 @@ from _suites import (
     WRAPPERS,
     pick,
     run,
+    run_parts,
     run_suite,
     scaled,
 )
-from sklearn.base import clone
-from threadpoolctl import threadpool_limits
 
-from skfedfs.evaluation import friedman_test, make_split, paired_difference, wilcoxon_test
 from skfedfs.plotting import CriticalDifferenceDisplay
 
 #: From Tables II to VI of arXiv:2511.17796: the k of each set, and what the paper reports.
@@ -41,53 +33,55 @@ OUTSIDE = {
 }
 
 
-def write_suite(suite, result, wrappers):
-    """Write one suite's tables and diagram, and return its average precision by set."""
-    means = {m: result.means(m, HEADLINE_K).join(wrappers.means(m, HEADLINE_K)) for m in TITLES}
-    precision = means["average_precision"]
-    order = precision.mean().sort_values(ascending=False).index
-    write_table(f"comparison_{suite}_sets", precision.T.loc[order].rename_axis("method"), 3)
-    overview = pd.DataFrame({TITLES[m]: table.mean() for m, table in means.items()})
-    overview["stability"] = result.stability(HEADLINE_K).mean()
-    overview = overview.loc[order].rename_axis("method")
-    write_table(f"comparison_{suite}", overview, {"coverage": 2, "stability": 2})
+def overview(result):
+    """Return each method's mean of each metric over the sets, from the best average precision."""
+    means = {title: result.means(metric, HEADLINE_K).mean() for metric, title in TITLES.items()}
+    return pd.DataFrame(means).sort_values("AP", ascending=False).rename_axis("method")
 
-    ranked = friedman_test(precision)
-    test = {"methods": len(ranked.ranks), "data sets": ranked.n_datasets, "χ²": ranked.chi2}
-    test |= {"F": ranked.statistic, "p": f"{ranked.pvalue:.1e}"}
-    test["critical difference"] = ranked.critical_difference
-    write_table(f"comparison_{suite}_test", pd.DataFrame([test]), 2, index=False)
-    display = CriticalDifferenceDisplay(
-        ranked.ranks, ranked.critical_difference, metric="average_precision"
-    )
+
+def write_suite(suite, selectors, seeds):
+    result = run_suite(suite, selectors, seeds, HEADLINE_K)
+    means = overview(result).assign(stability=result.stability(HEADLINE_K).mean())
+    write_table(f"comparison_{suite}", means, {"coverage": 2, "stability": 2})
+    by_set = result.means(k=HEADLINE_K).T.loc[means.index]
+    write_table(f"comparison_{suite}_sets", by_set, 3)
+
+    tests = {title: result.friedman(metric, HEADLINE_K) for metric, title in TITLES.items()}
+    rows = {
+        title: {"seeds": seeds, "F": test.statistic, "p": f"{test.pvalue:.0e}"}
+        | {"critical difference": test.critical_difference}
+        | {f"rank of {name}": test.ranks[name] for name in OURS}
+        | {"best rank": f"{test.ranks.idxmin()}, {test.ranks.min():.1f}"}
+        for title, test in tests.items()
+    }
+    table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("metric")
+    write_table(f"comparison_{suite}_test", table, 1)
+    ranks, difference = tests["AP"].ranks, tests["AP"].critical_difference
+    display = CriticalDifferenceDisplay(ranks, difference, metric="average_precision")
     write_figure(f"comparison_{suite}", display.plot().figure_)
 
-    by_seed = result.scores(k=HEADLINE_K).groupby("seed").mean()
-    paired = {
-        rival: paired_difference(by_seed["Forward"], by_seed[rival]).drop("pvalue")
-        for rival in order.drop("Forward")
-        if rival in by_seed
+
+def yahoo(seeds):
+    write_suite("yahoo", OURS | RIVALS | NEWER, seeds)
+
+
+def mulan(seeds):
+    write_suite("mulan", OURS | HBCPSO_PAPER | RIVALS | PER_CLIENT | NEWER, seeds)
+
+
+def wrappers(_):
+    """The evolutionary rivals take longer than all the others together, and have three seeds."""
+    tables = {
+        title: overview(run_suite(suite, selectors, 3, HEADLINE_K, all_features=False))
+        for title, suite, selectors in [
+            ("Yahoo", "yahoo", WRAPPERS),
+            ("the six", "mulan", PER_CLIENT_WRAPPERS),
+        ]
     }
-    table = pd.DataFrame(paired).T.rename_axis("Forward less")
-    write_table(f"comparison_{suite}_paired", table, {"d_z": 1})
-    return precision[order]
+    write_table("comparison_wrappers", pd.concat(tables, names=["sets"]), {"coverage": 2})
 
 
-def yahoo():
-    result = run_suite("yahoo", OURS | RIVALS | NEWER, 10, HEADLINE_K)
-    write_suite("yahoo", result, run_suite("yahoo", WRAPPERS, 3, all_features=False))
-
-
-def mulan():
-    result = run_suite("mulan", OURS | HBCPSO_PAPER | RIVALS | PER_CLIENT | NEWER, 5)
-    wrappers = run_suite("mulan", PER_CLIENT_WRAPPERS, 3, all_features=False)
-    precision = write_suite("mulan", result, wrappers)
-    pairs = wilcoxon_test(precision, "HBCPSO").loc["HBCPSO"].drop(columns="significant")
-    pairs.columns = ["wins", "ties", "losses", "p", "p after Holm"]
-    write_table("comparison_mulan_wins", pairs.rename_axis("HBCPSO against"), 2)
-
-
-def outside():
+def outside(_):
     rows = {}
     for name, k in OUTSIDE_K.items():
         rivals = pick(RIVALS, *["FMLFS", "FedCMFS"] * (name == "yeast"))
@@ -108,29 +102,5 @@ def outside():
     )
 
 
-def seconds():
-    def fit(selector, name, partition):
-        split = make_split(load(name).data, load(name).target, 0, partition=partition)
-        selector = clone(selector).set_params(n_features_to_select=50)
-        with threadpool_limits(1):
-            start = time.process_time()
-            selector.fit(split.X_train, split.Y_train, split.client_ids)
-            return time.process_time() - start
-
-    common, times = OURS | RIVALS | NEWER, {}
-    for name, partition, selectors in [
-        ("Social", "dirichlet", common | WRAPPERS),
-        ("enron", "label_frequency", common | PER_CLIENT | PER_CLIENT_WRAPPERS),
-    ]:
-        times[name] = {
-            title: memo("seconds", (s, name), lambda a=(s, name, partition): fit(*a))
-            for title, s in selectors.items()
-            if title not in ("Org", "Random")
-        }
-    write_table("comparison_seconds", pd.DataFrame(times).rename_axis("method"), 2)
-
-
 if __name__ == "__main__":
-    PARTS = {part.__name__: part for part in (yahoo, mulan, outside, seconds)}
-    for part in sys.argv[1:] or PARTS:
-        PARTS[part]()
+    run_parts(__doc__, yahoo, mulan, wrappers, outside, seeds=5)

@@ -1,15 +1,12 @@
-"""The published selectors as their papers run them.
+"""The published selectors as their papers run them."""
 
-Name any of `table`, `curves` and `setup` to run only those parts.
-"""
-
-import sys
+import resource
 import warnings
 
 import matplotlib.pyplot as plt
 import pandas as pd
-from _common import HEADLINE_K, YAHOO, write_figure, write_table
-from _runs import OURS, PUBLISHED, jobs_for, run_all, variant
+from _common import HEADLINE_K, YAHOO, split, write_figure, write_table
+from _runs import OURS, PUBLISHED, variant
 from _suites import (
     HBCPSO_PAPER,
     KS,
@@ -19,17 +16,25 @@ from _suites import (
     TITLES,
     WRAPPERS,
     pick,
+    run_parts,
     run_suite,
 )
+from _timing import measure
 
 from skfedfs.federation import DifferentialPrivacy, Federation, PrivacyWarning, SecureSum
 from skfedfs.plotting import MetricCurveDisplay
 
 #: Average precision in Table 4 of the Fed-AGFDO paper.
 TABLE_4 = pd.Series([0.508, 0.609, 0.593, 0.716, 0.521, 0.644, 0.497, 0.716], YAHOO)
+#: Its Table 19: seconds, peak MB, and kB up and down, for five clients and ten rounds.
+TABLE_19 = {
+    "Arts": (8014.14, 2454.1, 184.80, 166.32),
+    "Reference": (8680.23, 2531.0, 317.20, 285.48),
+    "Social": (7094.15, 2565.5, 418.80, 376.92),
+}
 COLUMNS = {
     "AGFDO": PUBLISHED["AGFDO"],
-    "AGFDO, γ = 100": variant(PUBLISHED["AGFDO"], sparsity=100.0),
+    "AGFDO, γ = 100": variant(PUBLISHED["AGFDO"], sparsity=100.0, scale=None),
     "HBCPSO": PUBLISHED["HBCPSO"],
     **HBCPSO_PAPER,
 }
@@ -38,20 +43,36 @@ FIELD = OURS | HBCPSO_PAPER | pick(RIVALS, "FMLFS", "Fuzzy FMFS", "FedCMFS", "Ra
 FIELD |= PER_CLIENT | PER_CLIENT_WRAPPERS
 
 
-def table():
-    runs = run_all(
-        job
-        for title, selector in COLUMNS.items()
-        for job in jobs_for(selector, YAHOO, range(5), {"method": title})
-    )
-    means = runs.pivot_table("ap", "set", "method")[list(COLUMNS)]
+def table(seeds):
+    result = run_suite("yahoo", COLUMNS, seeds, HEADLINE_K, all_features=False)
+    means = result.means(k=HEADLINE_K)[list(COLUMNS)].rename_axis(index="set", columns=None)
     means.insert(0, "AGFDO paper, Table 4", TABLE_4)
-    means.loc["mean"] = means.mean()
-    means.loc["standard error"] = runs.pivot_table("ap", "seed", "method").sem()
+    means.loc[f"mean, {seeds} seeds"] = means.mean()
+    means.loc["standard error"] = result.scores(k=HEADLINE_K).groupby("seed").mean().sem()
     write_table("published", means)
 
 
-def curves():
+def cost(_):
+    def job(name):
+        def call():
+            history = pd.DataFrame(selector.fit(*data).history_)
+            peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
+            return {"peak": peak, **history[["bytes_up", "bytes_down"]].sum() / 1000}
+
+        data, selector = split(name, 0)[:3], variant(COLUMNS["AGFDO, γ = 100"], n_rounds=10)
+        return call
+
+    rows = {}
+    for name, theirs in TABLE_19.items():
+        ours = measure(lambda name=name: job(name))
+        rows[name, "paper"] = theirs
+        rows[name, "here"] = [ours[key] for key in ("seconds", "peak", "bytes_up", "bytes_down")]
+    columns = ["seconds", "peak MB", "kB up", "kB down"]
+    table = pd.DataFrame(rows.values(), pd.MultiIndex.from_tuples(rows, names=["set", ""]), columns)
+    write_table("published_cost", table, dict.fromkeys(columns, 0) | {"seconds": 1})
+
+
+def curves(_):
     for suite, selectors in [("yahoo", OURS | RIVALS | WRAPPERS), ("mulan", FIELD)]:
         result = run_suite(suite, selectors, 3)
         names = result.datasets.index
@@ -69,7 +90,7 @@ def curves():
         write_table(f"curves_{suite}", means, {"coverage": 2, "mean rank in AP": 1})
 
 
-def setup():
+def setup(_):
     federation = Federation(privacy=DifferentialPrivacy(1.0, 1e-5), encryption=SecureSum())
     bases = HBCPSO_PAPER | pick(OURS, "HBCPSO", "Forward")
     private = {f"{name}, ε = 1": variant(s, federation=federation) for name, s in bases.items()}
@@ -86,6 +107,4 @@ def setup():
 
 
 if __name__ == "__main__":
-    PARTS = {part.__name__: part for part in (table, curves, setup)}
-    for part in sys.argv[1:] or PARTS:
-        PARTS[part]()
+    run_parts(__doc__, cost, table, curves, setup, seeds=5)
