@@ -4,6 +4,7 @@ import sys
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.base import is_classifier
 
 from skfedfs._metric_table import METRICS
@@ -41,7 +42,7 @@ def _print_columns(selector: Any, known: Any) -> None:
         return
     for j in getattr(selector, "giveaways_", ()):
         name = f"x{j}" if known is None else printable(known[j])
-        note(
+        print(
             f"Check {name}: it nearly gives the labels away. If it is only known after the "
             "outcome, leave it out with --ignore and run again."
         )
@@ -56,10 +57,13 @@ def _print_model(result: Any, model: Any) -> None:
     if not hasattr(model, "n_iter_"):
         print("ML-kNN holds rows, so each site trains its own: skfedfs predict --train FILE.")
         return
-    n_labels = len(result.label_names_)
+    n_labels, width = len(result.label_names_), model.n_features_in_
+    if not width:
+        print("The model gives every row the same risk of each label.")
+        return
     print(
         f"Trained a classifier for {n_labels} label{'s' * (n_labels > 1)} on "
-        f"{model.n_features_in_} columns in {model.n_iter_} rounds."
+        f"{width} column{'s' * (width > 1)} in {model.n_iter_} rounds."
     )
 
 
@@ -81,9 +85,12 @@ def _print_evidence(search: Any) -> None:
     if evidence.all_columns is not None:
         scores = evidence.all_columns[metric]
         print(f" all  {_estimate(scores.mean(), scores.sem())}")
+    chosen = evidence.scores[evidence.scores["candidate"] == evidence.candidate]
     if (constant := evidence.get("constant")) is not None:
         print(f"none  {_estimate(constant[metric].mean(), constant[metric].sem())}  a constant")
-    chosen = evidence.scores[evidence.scores["candidate"] == evidence.candidate]
+        gain = METRICS[metric].sign * (chosen[metric].mean() - constant[metric].mean())
+        if gain <= 0 and evidence.columns != []:
+            print("The chosen model is no better than a constant, so do not rely on its columns.")
     if metric != "roc_auc" and (areas := chosen["roc_auc"]).notna().any():
         within = ", within sites" * (len(search.clients_) > 1 and "pooled_roc_auc" in chosen)
         area = _estimate(areas.mean(), areas.sem())
@@ -93,10 +100,22 @@ def _print_evidence(search: Any) -> None:
     }:
         print(f"Best of the grid: {', '.join(f'{k}={v}' for k, v in others.items())}.")
     if evidence.own is not None and len(search.clients_) > 1:
-        print()
-        for client, rows in evidence.own.groupby("client", sort=True):
-            joint, alone = (f"{value:.3f}".replace("nan", "no score") for value in rows[metric])
-            print(printable(f"At {client}: {joint} with the joint model, {alone} alone."))
+        _print_sites(evidence.own, metric)
+
+
+def _print_sites(own: pd.DataFrame, metric: str) -> None:
+    scores = own.pivot(index="client", columns="model", values=metric)[["joint", "alone"]]
+    print()
+    if len(scores) > _MOST_LINES:
+        gains = METRICS[metric].sign * (scores["joint"] - scores["alone"]).dropna()
+        print(
+            f"Of {len(scores)} sites, {len(gains)} could validate a model of their own, and the "
+            f"joint model beats it at {(gains > 0).sum()}."
+        )
+        return
+    for client, *values in scores.itertuples():
+        joint, alone = (f"{value:.3f}".replace("nan", "no score") for value in values)
+        print(printable(f"At {client}: {joint} with the joint model, {alone} alone."))
 
 
 def _estimate(mean: float, error: float) -> str:

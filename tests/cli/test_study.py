@@ -212,7 +212,7 @@ def test_the_terminal_says_what_a_score_is_worth(table, capsys):
     table.assign(total=table["tags"].str.count("flu|gout")).to_csv("leak.csv", index=False)
     select = "select leak.csv --labels tags --cv 2 --quiet --ignore id"
     said = told(select, capsys)
-    assert "Check total: it nearly gives the labels away" in said.err
+    assert "Check total: it nearly gives the labels away" in said.out
     assert "a constant" in said.out.partition("log loss on held-out rows")[2]
     said = told(f"{select},a,b,ward,total -o none.json --report none.html", capsys)
     assert said.out.startswith("The list is empty")

@@ -42,8 +42,10 @@ class ConstantModel(EvidenceStep):
 
     def _adopt(self, server: Any, setting: Setting) -> None:
         off, on = server.sums["cases"]
-        # Equal rates must stay tied under encryption, which rounds.
-        self.rates_ = (on / np.maximum(off + on, 1e-9)).clip(0, 1).round(12)
+        # A rate of 0 would make the log loss of one held-out case huge, and any model look good.
+        least = 0.5 / np.maximum(off + on + 1, 1)
+        rates = (on / np.maximum(off + on, 1e-9)).clip(least, 1 - least)
+        self.rates_ = rates.round(12)  # equal rates must stay tied under encryption, which rounds
 
     def _export(self) -> Arrays:
         return {"rates": self.rates_}
