@@ -1,4 +1,4 @@
-"""`make_study` on five tables beside pooled models, and the misses of its intervals."""
+"""`make_study` on five tables beside pooled models, its lists, intervals and private route."""
 
 import warnings
 from functools import cache, partial
@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from _common import DATA, memo, write_table
 from lightgbm import LGBMClassifier
+from scipy.stats import norm
 from sklearn.base import clone
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
@@ -25,6 +26,7 @@ from skfedfs import (
 )
 from skfedfs._utils import dense
 from skfedfs.datasets import load_file, make_hospitals
+from skfedfs.federation import DifferentialPrivacy, Federation, SecureSum, federate
 from skfedfs.model_selection import make_study
 
 TABLES = ["eICU", "infarction", "birds", "emotions", "hospitals"]
@@ -161,10 +163,15 @@ def compare(title, names, models, seeds):
         {"table": key[0], "model": key[1]} | memo("study_tables", key, partial(measure, *key))
         for key in keys
     )
+    write_means(title, runs)
+
+
+def write_means(title, runs):
     means = runs.groupby(["table", "model"], sort=False).mean()
     means = pd.concat([means, pd.concat({"mean": means.groupby("model", sort=False).mean()})])
     cells = means.apply(lambda row: "{:.3f} / {:.3f}".format(*row), axis=1).unstack()
-    write_table(title, cells.loc[[*names, "mean"], list(models)].rename_axis("table"))
+    rows, columns = [*runs["table"].unique(), "mean"], runs["model"].unique()
+    write_table(title, cells.loc[rows, columns].rename_axis("table"))
 
 
 def tables():
@@ -181,36 +188,85 @@ DESIGNS = {
     "noise alone, 5 of 50": (50, 0.0, [], 5),
     "weak effects, 10 of 50": (50, 0.0, [0.15] * 5, 10),
     "correlated, 8 of 40": (40, 0.5, [0.5, 0, 0, 0.5, 0, 0, 0.3], 8),
-    '`"auto"` of 100': (100, 0.0, [0.4] * 4 + [0.15] * 4, "auto"),
+    '`"auto"` of 50': (50, 0.0, [0.4] * 4 + [0.15] * 4, "auto"),
 }
 
 
 def misses(design, seed):
-    """Judge each interval against the model's own limit, which a far larger sample gives."""
+    """Judge each interval against the limit of a model of those picks, from a far larger sample."""
     width, correlation, effects, k = DESIGNS[design]
-    rng, n_rows, n_all = np.random.default_rng(seed), 1000, 60_000
+    rng, n_rows, n_all = np.random.default_rng(seed), 1000, 40_000
     X = rng.standard_normal((n_all, width))
     for j in range(1, width):
         X[:, j] = correlation * X[:, j - 1] + np.sqrt(1 - correlation**2) * X[:, j]
-    sites = np.arange(n_all) % 3
-    y = 1 * (X[:, : len(effects)] @ effects + 0.5 * sites - 1.5 + rng.logistic(size=n_all) > 0)
-    fitted = make_study(k, cv=2, terms="linear").fit(X[:n_rows], y[:n_rows, None], sites[:n_rows])
-    found = fitted.evidence_.effects
+    sites = np.arange(n_all) % 2
+    y = 1 * (X[:, : len(effects)] @ effects + sites - 1.5 + rng.logistic(size=n_all) > 0)
+    found = make_study(k, cv=2).fit(X[:n_rows], y[:n_rows, None], sites[:n_rows]).evidence_.effects
     if found.empty:
         return {"missed": 0.0, "missed at 95%": 0.0}
-    at = found["column"].str[1:].astype(int).to_numpy()
-    limit = LogisticRegression(C=1e6).fit(np.c_[X[:, at], np.eye(3)[sites]][n_rows:], y[n_rows:])
-    truth = np.exp(limit.coef_[0, : len(at)] * X[:n_rows, at].std(axis=0))
-    plain = fitted.best_estimator_[-1].effects()
-    return {
-        name: np.mean((truth < each["low"]) | (truth > each["high"]))
-        for name, each in [("missed", found), ("missed at 95%", plain)]
-    }
+    picks, at = np.unique(found["column"].str[1:].astype(int), return_inverse=True)
+    limit = LogisticRegression(C=1e6).fit(np.c_[X[:, picks], sites][n_rows:], y[n_rows:])
+    end, start = found["change"].str.split(" against ", expand=True).astype(float).to_numpy().T
+    error = abs(np.log(found["odds_ratio"]) - limit.coef_[0, at] * (end - start))
+    reach = np.log(found["high"] / found["odds_ratio"])
+    plain = reach * norm.ppf(0.975) / norm.ppf((1 + found["level"]) / 2)
+    return {"missed": np.mean(error > reach), "missed at 95%": np.mean(error > plain)}
 
 
 def intervals():
     runs = pd.DataFrame(
         {"design": key[0]} | memo("study_intervals", key, partial(misses, *key))
-        for key in product(DESIGNS, range(60))
+        for key in product(DESIGNS, range(30))
     )
     write_table("study_intervals", runs.groupby("design", sort=False).mean(), 3)
+
+
+def causes():
+    """Count what the default list of the generated hospitals gets wrong."""
+    runs = []
+    for seed in range(20):
+        data = make_hospitals(missing=0.1, random_state=seed)
+        groups = data.feature_groups
+        select = make_study(feature_groups=groups).estimator["select"]
+        found = set(groups[select.fit(data.data, data.target, data.client_ids).get_support()])
+        true = set(groups[data.informative])
+        runs.append([found == true, len(true - found), len(found - true)])
+    names = ["share of exact lists", "causes missed", "other features kept"]
+    write_table("study_causes", pd.DataFrame([np.mean(runs, 0)], columns=names), 2, index=False)
+
+
+#: The steps before a private selector, and its site_effects.
+ROUTES = {
+    "a scaler that fills": ([FederatedScaler(fill_gaps=True)], "keep"),
+    "the same, within sites": ([FederatedScaler(fill_gaps=True)], "remove"),
+    "an imputer and a scaler": ([FederatedImputer(), FederatedScaler()], "keep"),
+    "both, within sites": ([FederatedImputer(), FederatedScaler()], "remove"),
+}
+
+
+def private_scores(name, route, epsilon, seed):
+    X, Y, sites = (table(name)[key] for key in ("X", "Y", "sites"))
+    if not sites.any():  # a secure sum needs several
+        sites = np.arange(len(X)) % 4
+    train, test = train_test_split(np.arange(len(X)), test_size=0.3, random_state=seed)
+    before, site_effects = ROUTES[route]
+    select = FederatedForwardSelector(10, site_effects=site_effects)
+    # The noise is seeded only so that these figures can be made again.
+    privacy = DifferentialPrivacy(float(epsilon), test_seed=seed)
+    pipe = make_pipeline(*before, select, FederatedLogisticRegression())
+    pipe = federate(pipe, Federation(privacy=privacy, encryption=SecureSum()))
+    ids = {f"{step}__client_ids": sites[train] for step in pipe.named_steps}
+    with warnings.catch_warnings(action="ignore"):
+        chances = pipe.fit(X[train], Y[train], **ids).predict_proba(X[test])
+    return scores(Y[test], chances, sites[test])
+
+
+def private(seeds=range(5)):
+    runs = pd.DataFrame(
+        {"table": f"{name}, ε = {epsilon}", "model": route}
+        | private_scores(name, route, epsilon, seed)
+        for name, epsilon, route, seed in product(
+            ["eICU", "infarction", "hospitals"], [1, 4], ROUTES, seeds
+        )
+    )
+    write_means("study_private", runs)
