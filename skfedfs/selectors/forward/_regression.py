@@ -58,7 +58,8 @@ class Regression(ServerHalf):
 
     def giveaways(self) -> Array:
         """Return the picks that the labels nearly decide."""
-        return self.sums.tests.giveaways(self.residuals, np.array([p.group for p in self.picks]))
+        picks = np.array([pick.group for pick in self.picks])
+        return self.sums.tests.giveaways(self.residuals, picks, self.sums.giveaway_bars())
 
     def request(self) -> Arrays | None:
         return None if self.has_result else self.terms.arrays | self._asked

@@ -110,8 +110,9 @@ class FederatedForwardSelector(BaseFederatedSelector, WeightedEstimator):
         of a group share one test. They do not allow for the selection, as `fdr` does. NaN in a
         private fit, and in a result that 0.2.0 saved.
     giveaways_ : ndarray of int
-        The selected columns of whose variance the labels explain over 70%. Such a column is often
-        derived from a label, or recorded after it.
+        The selected columns that seem derived from the labels, or recorded after them. The labels
+        explain over half of such a column's variance, or 70% of a curve's. With curves, 25% will do
+        for a flag at one of whose values next to no row has a label. Empty in a private fit.
     curves_ : ndarray of int
         The selected columns that entered through a curve: their bends explained more than chance
         would, and more than their straight line.
@@ -178,7 +179,7 @@ class FederatedForwardSelector(BaseFederatedSelector, WeightedEstimator):
         "focus": [Interval(Real, 1, 8, closed="both")],
         "gram": [StrOptions({"auto", "whole", "columns"})],
     }
-    takes_unrecorded = takes_weights = keeps_dtype = True
+    takes_unrecorded = keeps_dtype = True
     disclosure = DISCLOSURE
 
     def __init__(

@@ -17,8 +17,8 @@ from skfedfs.selectors.forward._blocks import Blocks, sweep
 from skfedfs.selectors.forward._residuals import SPENT, Elimination, Residuals
 from skfedfs.summaries import mean_of
 
-#: A block gives the labels away if they explain this share of its variance, beyond doubt.
-_GIVEAWAY, _BEYOND_DOUBT = 0.7, 0.01
+#: The chance that any useless block is taken to give the labels away.
+_BEYOND_DOUBT = 0.01
 
 
 def _tail_factor(u: Array) -> Array:
@@ -124,8 +124,8 @@ class Significance:
                 found[members[at]] = self._p(terms, steps, ranks, len(effects) - ranks)
         return found[kept]
 
-    def giveaways(self, residuals: Residuals, wanted: Array) -> Array:
-        """Return those of these blocks that are, by themselves, nearly a sum of labels."""
+    def giveaways(self, residuals: Residuals, wanted: Array, bars: Array) -> Array:
+        """Return those of these blocks of which the labels explain more than some term's bar."""
         found, root = [np.empty(0, dtype=np.intp)], self._root(residuals.effects[:0])
         for members, terms, gram in self._stacks:
             if (at := np.isin(members, wanted)).any():
@@ -133,7 +133,8 @@ class Significance:
                 left = 1 - np.linalg.eigvalsh(np.einsum("lib,ljb->bij", steps, steps))[:, -1]
                 fitted = (len(root) + ranks) / self._noise.freedom  # what chance explains
                 sure = self._p(terms[:, at], steps, ranks, 0) < _BEYOND_DOUBT / len(self._blocks)
-                found.append(members[at][sure & (left < (1 - _GIVEAWAY) * (1 - fitted))])
+                bar = bars[terms[:, at]].min(axis=0)
+                found.append(members[at][sure & (left < (1 - bar) * (1 - fitted))])
         return np.concatenate(found)
 
     def _root(self, effects: Array) -> Array:

@@ -12,13 +12,18 @@ from skfedfs.selectors.forward._residuals import Chance, Residuals
 from skfedfs.selectors.forward._significance import Noise, Significance
 from skfedfs.selectors.forward._sums import centred
 from skfedfs.selectors.forward._terms import Terms, label_rates
-from skfedfs.summaries import mean_of, whole
+from skfedfs.summaries import BEND, mean_of, whole
 
 #: A term is shifted if its variance is below this share of its mean square. Such a term has
 #: almost no zeros, so shifting it keeps a sparse matrix sparse.
 _CANCELS = 1e-3
 #: Labels hardly vary within clients if less than this share of their variance lies there.
 _HARDLY = 0.05
+#: A column gives the labels away if they explain this share of it. A curve can bend towards them.
+#: Of a flag for "any label" they explain much less, but at one of its values no row has a label.
+_BAR, _BAR_OF_CURVES, _BAR_OF_FLAGS = 0.5, 0.7, 0.25
+#: As seen through sums within sites, "no row" is up to this share of the usual rate.
+_NO_ROW = 0.25
 
 
 class Totals:
@@ -123,6 +128,21 @@ class Totals:
             return ColumnGain(residuals, self.tests, focus)
         noise, bends = None if self._terms.curves is None else self._noise, self._terms.bends
         return BlockGain(residuals, self.tests, focus, self.blocks, self._inner, bends, noise)
+
+    def giveaway_bars(self) -> Array:
+        """Return how much of each term the labels must explain, for it to give them away."""
+        terms, skews = self._terms, self._noise.term_skews
+        bars = np.full(len(terms), _BAR)
+        if terms.curves is None:  # the sums do not tell which columns have two values
+            return bars
+        # A flag's skew gives its two standardised values, and its line the labels' rates there.
+        values = (skews + np.outer([-1, 1], np.sqrt(skews**2 + 4))) / 2
+        per_label = self.label_unit * self.recorded * np.sqrt(self.weight)
+        slopes = self._cross @ mean_of(np.ones(len(per_label)), per_label)
+        bars[(1 + values * slopes / self.rates.sum()).min(axis=0) < _NO_ROW] = _BAR_OF_FLAGS
+        bent = np.isin(terms.columns, terms.columns[terms.curves.kinds == BEND])
+        bars[np.flatnonzero(bent)] = _BAR_OF_CURVES
+        return bars
 
     def _label_units(self, spread: Array) -> Array:
         if self._terms.curves is not None:  # standardised, so that a rare outcome counts

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 from skfedfs import FederatedForwardSelector as Forward
+from skfedfs.datasets import make_hospitals
 from skfedfs.io import load_selection, save_selection
 from skfedfs.selectors import describe_picks
 
@@ -106,3 +107,22 @@ def test_a_column_made_from_the_labels_is_marked(terms):
     selector = Forward(4, terms=terms).fit(X, Y, sites)
     assert_array_equal(selector.giveaways_, [5])
     assert describe_picks(selector, "abcdefgh").query("gives_away").column.tolist() == ["f"]
+
+
+@pytest.mark.parametrize("terms", ["linear", "curves"])
+def test_a_flag_for_any_of_several_labels_is_marked_and_no_cause_is(terms):
+    data = make_hospitals(random_state=0)
+    X = np.c_[data.target.any(axis=1), data.data]
+    selector = Forward("auto", terms=terms).fit(X, data.target, data.client_ids)
+    assert_array_equal(selector.giveaways_, [0])
+
+
+@pytest.mark.parametrize("flip", [False, True])
+def test_a_flag_for_any_of_five_common_labels_is_marked(flip):
+    rng = np.random.default_rng(0)
+    sites, X = np.arange(2000) % 3, rng.normal(size=(2000, 5))
+    Y = X + 0.4 * sites[:, None] + rng.logistic(size=X.shape) > 1.2
+    flag = Y.any(axis=1) ^ flip
+    assert np.corrcoef(flag, Y.sum(axis=1))[0, 1] ** 2 < 0.4
+    X, Y = np.c_[flag, X > 0], np.where((sites == 0)[:, None] & (np.arange(5) == 0), np.nan, Y)
+    assert_array_equal(Forward(6, terms="curves").fit(X, Y, sites).giveaways_, [0])
