@@ -210,7 +210,10 @@ class Host(ClientRows):
             state,
             self.state.setdefault("run", {}),
         )
-        participant.weights = self.weights(self.run.stages[index].fold)
+        stage, groups = self.run.stages[index], self.data.groups
+        participant.weights = self.weights(stage.fold)
+        if groups is not None and stage.estimator.takes_groups and not self.run.private:
+            participant.groups = groups[self.rows(stage.fold)]
         return participant
 
     def _charge(self, index: int) -> None:

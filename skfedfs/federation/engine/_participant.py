@@ -31,6 +31,8 @@ class Participant:
 
     #: How many times each row counts, if not once.
     weights: Array | None = None
+    #: A number for each row, which the rows of one patient share.
+    groups: Array | None = None
     #: A real site's say on each upload: before any row is read for it, and before it is sent.
     before_upload: Callable[[], None] | None = None
     after_upload: Callable[[Plan, Arrays], None] | None = None
@@ -126,7 +128,8 @@ class Participant:
         half = self.method.client()
         if "method" not in self.state:
             self.state["method"] = half.prepare(self.X, self.Y, self.stream(0))
-        more = {} if self.weights is None else {"weights": self.weights}
+        by_row = {"weights": self.weights, "groups": self.groups}
+        more = {name: array for name, array in by_row.items() if array is not None}
         state, rng = self.state["method"], self.stream(number)
         upload = half.update(self.X, self.Y, state, request, rng, **more)
         return {name: np.asarray(value, dtype=np.float64) for name, value in upload.items()}

@@ -57,6 +57,8 @@ class Step(ABC):
         Whether Y may hold NaN, for a label that a row does not record.
     takes_weights : bool, default=False
         Whether rows may have weights. Its client half then gets them as the keyword `weights`.
+    takes_groups : bool, default=False
+        Whether its client half gets the keyword `groups`, if rows have any and there is no noise.
     fills_missing : bool, default=False
         Whether its output is free of NaN, though its input is not.
     nests : bool, default=False
@@ -72,6 +74,7 @@ class Step(ABC):
     budget_weight: float
     takes_unrecorded = False
     takes_weights = False
+    takes_groups = False
     fills_missing = False
     nests = False
     has_own_part = False

@@ -27,8 +27,9 @@ from skfedfs.selectors.forward._pair_search import (
 )
 from skfedfs.selectors.forward._problem import HELD_BATCHES, TYPICAL_PICKS, Problem
 from skfedfs.selectors.forward._regression import Regression
+from skfedfs.selectors.forward._repeated_rows import design_effects
 from skfedfs.selectors.forward._sums import centred, first_sums, gram_columns
-from skfedfs.selectors.forward._terms import PRODUCTS, Terms, checked, with_gaps
+from skfedfs.selectors.forward._terms import PRODUCTS, Terms, checked, label_rates, with_gaps
 from skfedfs.summaries import (
     AfterSummary,
     CurveKnots,
@@ -152,6 +153,7 @@ class ForwardMethod(Method, ClientHalf):
         request: Arrays,
         rng: np.random.Generator,
         weights: Array | None = None,
+        groups: Array | None = None,
     ) -> Arrays:
         terms, total = self.terms.of(request), X.shape[0] if weights is None else weights.sum()
         if terms.per_site and "centre" in request:
@@ -159,7 +161,11 @@ class ForwardMethod(Method, ClientHalf):
         if "mix" in request:
             return {"scan": scan(X, Y, weights, terms, request)}
         if "columns" not in request:
-            return self._first_sums(X, Y, weights, terms, total)
+            sums = self._first_sums(X, Y, weights, terms, total)
+            if groups is not None and terms.per_site:
+                rates = label_rates(sums["y"], total, Y.shape[1])[0]
+                sums["xxtt"] *= design_effects(terms, X, Y, rates, groups)
+            return sums
         columns = request["columns"]
         sums = added(
             {"gram": gram_columns(Z, w, columns)}

@@ -3,7 +3,8 @@
 A block's statistic is the share of the whitened labels that it explains beyond the picks, which is
 Pillai's trace. Two corrections keep useless columns out of its tail. A rare column and a rare label
 meet in a count of rows, so their part is taken as a Poisson deviance. And a column that varies most
-at the sites where a label does is noisier than the totals say, so its part is scaled down.
+at the sites where a label does, or repeats with it over a patient's rows, is noisier than the
+totals say, so its part is scaled down.
 """
 
 from dataclasses import dataclass
@@ -37,7 +38,8 @@ class Noise:
     freedom: float
     term_skews: Array
     label_skews: Array
-    #: For each term and label, the variance of their product's sum over what equal sites give.
+    #: For each term and label, the variance of their product's sum over that of equal sites
+    #: and independent rows.
     inflation: Array
 
     def discounted(self, terms: Array, steps: Array) -> Array:

@@ -119,7 +119,7 @@ class Terms:
         for x, y, w in weighted_blocks(X, Y, weights=weights, width=width):
             if w is not None and not w.all():
                 x, y, w = (each[np.flatnonzero(w)] for each in (x, y, w))
-            Z = self._evaluate(x)
+            Z = self.evaluate(x)
             if shifted and self.per_site and shift is None and Z.shape[0]:
                 shift = dense(take(Z, slice(1))).ravel()
                 if sparse.issparse(Z):  # a term with a zero has no offset to speak of
@@ -139,7 +139,8 @@ class Terms:
         centre, unit = self.arrays["centre"][columns], self.arrays["unit"][columns]
         return (dense(Z[:, columns]) - centre) * unit
 
-    def _evaluate(self, X: Matrix) -> Matrix:
+    def evaluate(self, X: Matrix) -> Matrix:
+        """Return the unshifted terms of a block of rows."""
         Z = X if self.curves is None else self.curves.terms(X)
         if not len(self.factors):
             return Z
