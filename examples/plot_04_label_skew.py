@@ -9,7 +9,8 @@ training rows are dealt out to more and more clients, each with its own taste in
 # %%
 # Split the same rows in several ways
 # -----------------------------------
-# The published selectors get small budgets, to keep the example quick.
+# The clients are shards of one population, so forward selection is told to keep site effects. The
+# published selectors get small budgets, to keep the example quick.
 
 import pandas as pd
 from sklearn.model_selection import train_test_split
@@ -27,7 +28,7 @@ X_train, X_test, Y_train, Y_test = train_test_split(
     data.data, data.target, train_size=600, random_state=0
 )
 selectors = {
-    "Forward": FederatedForwardSelector(12),
+    "Forward": FederatedForwardSelector(12, site_effects="keep"),
     "AGFDO": FederatedAGFDOSelector(12, n_rounds=1, n_generations=5, random_state=0),
     "HBCPSO": FederatedHBCPSOSelector(12, n_rounds=2, n_swarm_iter=5, random_state=0),
 }

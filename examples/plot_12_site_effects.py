@@ -1,10 +1,10 @@
 """
-Columns that only tell sites apart
-==================================
+Features that only tell sites apart
+===================================
 
 Hospitals differ in their instruments and in how common each outcome is. In the pooled rows, a
-column with an offset per site then seems to predict the outcome, though it says nothing about any
-patient. ``site_effects="remove"`` compares patients only with others at the same site.
+feature with an offset per site then seems to predict the outcome, though it says nothing about any
+patient. So forward selection compares patients only with others at the same site.
 """
 
 # %%
@@ -36,23 +36,12 @@ ax.set(xlabel="phosphate", ylabel="rate of infection", title="A slope that no si
 ax.legend()
 
 # %%
-# The default follows the pooled rows, and so picks ``phosphate``. It warns, and names the remedy.
-import warnings
-
-selector = FederatedForwardSelector(6, feature_groups=data.feature_groups)
-with warnings.catch_warnings(record=True, action="always") as caught:
-    selector.fit(X, Y, client_ids=sites)
-print(selector.get_feature_names_out())
-print(caught[0].message)
-
-# %%
-# With an intercept for each site, the column gains nothing. The bars are the gains of the first
-# picks, as shares of the labels' variance.
-fig, axes = plt.subplots(1, 2, figsize=(9, 3.5), sharex=True, layout="constrained")
-for ax, site_effects in zip(axes, ["keep", "remove"], strict=True):
-    with warnings.catch_warnings(action="ignore"):
-        selector = FederatedForwardSelector(7, site_effects=site_effects).fit(X, Y, sites)
-    picks = np.argsort(selector.ranking_)[:7]
+# ``site_effects="keep"`` follows the pooled rows, and finds ``phosphate`` significant. The default
+# does not. The bars are the gains of the picks, as shares of the labels' variance.
+fig, axes = plt.subplots(1, 2, figsize=(9, 4), sharex=True, layout="constrained")
+for ax, site_effects in zip(axes, ["keep", "auto"], strict=True):
+    selector = FederatedForwardSelector("auto", site_effects=site_effects).fit(X, Y, sites)
+    picks = np.argsort(selector.ranking_)[: selector.n_features_to_select_]
     colours = np.where(np.isin(picks, data.informative), "tab:blue", "tab:red")
     ax.barh(X.columns[picks], selector.gains_, color=colours)
     ax.set(title=f'site_effects="{site_effects}"', xlabel="gain (red: not a cause)")

@@ -38,15 +38,15 @@ axes[2].set(xlabel="test_1", ylabel="test_2")
 fig.colorbar(cells, label="rate of recall")
 
 # %%
-# ``"auto"`` stops when no column beats chance. Each kind of term finds what the last one missed.
+# ``"auto"`` keeps the columns that pass a test. Each kind of term finds what the last one missed.
 gains = {}
 for terms in ["linear", "curves", "pairs"]:
-    selector = FederatedForwardSelector("auto", site_effects="remove", terms=terms)
+    selector = FederatedForwardSelector("auto", terms=terms)
     selector.fit(X, Y, client_ids=data.client_ids)
     kept = np.argsort(selector.ranking_)[: selector.n_features_to_select_]
     gains[terms] = pd.Series(selector.gains_[: len(kept)], index=X.columns[kept])
 
-table = pd.DataFrame(gains).sort_values("pairs")
+table = pd.DataFrame(gains).fillna(0).sort_values("pairs")
 ax = table.plot.barh(figsize=(7, 5.5), width=0.8, xlabel="share of the labels' variance gained")
 ax.figure.set_layout_engine("constrained")
 plt.show()

@@ -16,19 +16,19 @@ DESIGNS = {
 
 
 def draw(seed, correlation=0.0, effect=0.5, rare=False, curved=False, offset=0.0, base=-1.0):
-    """Return 2,000 rows of 100 columns, their five labels and sites, and the ten causes."""
-    rng, (n_rows, width) = np.random.default_rng(seed), (2000, 100)
+    """Return 2,000 rows of 150 columns, their five labels and sites, and the 15 causes."""
+    rng, (n_rows, width) = np.random.default_rng(seed), (2000, 150)
     sites, X = rng.integers(5, size=n_rows), rng.normal(size=(n_rows, width))
     for j in range(1, width):  # each column follows the one before
         X[:, j] = correlation * X[:, j - 1] + np.sqrt(1 - correlation**2) * X[:, j]
     if rare:  # every other column is 1 in about 0.5 to 5% of the rows
         X[:, ::2] = X[:, ::2] > rng.uniform(1.65, 2.6, width // 2)
-    causes = rng.choice(width, 10, replace=False)
+    causes = rng.choice(width, 15, replace=False)
     flags = rare & (causes % 2 == 0)
     effects = X[:, causes] * np.where(flags, 4, 1)
-    bent = curved & ~flags & (np.arange(10) < 5)
+    bent = curved & ~flags & (np.arange(15) < 7)
     effects[:, bent] = effects[:, bent] ** 2 - 1
-    acts = np.eye(5)[np.arange(10) % 5] + np.eye(5)[(np.arange(10) + 1) % 5]  # on two labels each
+    acts = np.eye(5)[np.arange(15) % 5] + np.eye(5)[(np.arange(15) + 1) % 5]  # on two labels each
     log_odds = base + effect * effects @ acts + 1.5 * offset * rng.normal(size=(5, 1))[sites]
     Y = (log_odds + rng.logistic(size=log_odds.shape) > 0).astype(int)
     measured = ~(rare & (np.arange(width) % 2 == 0))

@@ -1,8 +1,10 @@
-"""Selectors from other packages, which see the pooled rows. Each lists columns, best first."""
+"""Selectors from other packages, which see the pooled rows. RIVALS list columns, best first."""
 
 import numpy as np
 import pandas as pd
 from sklearn.ensemble import ExtraTreesRegressor, RandomForestRegressor
+from sklearn.linear_model import MultiTaskLasso
+from sklearn.preprocessing import scale
 
 
 def best(scores):
@@ -50,6 +52,22 @@ def boosting(X, Y, k, seed):
     )
     labels = [label for label in Y.T if 0 < label.mean() < 1]
     return best(sum(model.fit(X, label).feature_importances_ for label in labels))
+
+
+def knockoffs(X, Y, sites, fdr, seed):
+    """Return the list that hidimstat's Gaussian knockoffs give, with a multi-task lasso.
+
+    Columns and labels are centred within sites, and a missing value is its site's mean.
+    """
+    from hidimstat import ModelXKnockoff
+    from hidimstat.samplers import GaussianKnockoffs
+
+    X, Y = (pd.DataFrame(each).astype(float) for each in (X, Y))
+    X, Y = (scale((each - each.groupby(sites).transform("mean")).fillna(0)) for each in (X, Y))
+    copies = GaussianKnockoffs().fit(X).sample(random_state=seed)[0]
+    lasso = MultiTaskLasso(2 / np.sqrt(len(X))).fit(np.c_[X, copies], Y)
+    lead = np.subtract(*np.split(np.linalg.norm(lasso.coef_, axis=0), 2))
+    return np.flatnonzero((lead > 0) & (lead >= ModelXKnockoff.knockoff_threshold(lead, fdr)))
 
 
 RIVALS = {"extra trees": extra_trees, "mRMR": mrmr, "Boruta": boruta, "LightGBM": boosting}

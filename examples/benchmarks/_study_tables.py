@@ -1,12 +1,13 @@
 """`make_study` on five tables beside pooled models, its lists, intervals and private route."""
 
 import warnings
-from functools import cache, partial
+from functools import partial
 from itertools import product
 
 import numpy as np
 import pandas as pd
-from _common import DATA, memo, write_table
+from _common import memo, write_table
+from _tables import table
 from lightgbm import LGBMClassifier
 from scipy.stats import norm
 from sklearn.base import clone
@@ -16,7 +17,6 @@ from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.model_selection import GridSearchCV, LeaveOneGroupOut, train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils import Bunch
 
 from skfedfs import (
     FederatedForwardSelector,
@@ -24,50 +24,13 @@ from skfedfs import (
     FederatedLogisticRegression,
     FederatedScaler,
 )
-from skfedfs._utils import dense
-from skfedfs.datasets import load_file, make_hospitals
+from skfedfs.datasets import make_hospitals
 from skfedfs.federation import DifferentialPrivacy, Federation, SecureSum, federate
 from skfedfs.model_selection import make_study
 
 TABLES = ["eICU", "infarction", "birds", "emotions", "hospitals"]
 SEEDS = range(3)
 K = 12
-
-
-@cache
-def table(name):
-    """Return X with its missing values, Y, each row's site and each column's variable."""
-    if name.startswith("eICU"):
-        return eicu("region" if name == "eICU" else "hospitalid")
-    if name == "infarction":
-        frame = pd.read_csv(DATA / "clinical/MI.csv")
-        labels = frame.loc[:, "FIBR_PREDS":"P_IM_STEN"]
-        rest = frame.drop(columns=[*labels, "ID", "LET_IS", "SUM"])
-        return Bunch(X=rest.to_numpy(float), Y=labels.to_numpy(), sites=np.zeros(len(rest), int))
-    if name == "hospitals":
-        data = make_hospitals(missing=0.1, random_state=0)
-    elif name == "birds":
-        files = [DATA / f"mulan/birds-{part}.arff" for part in ("train", "test")]
-        data = load_file(files, client_column="location", accept="*")
-    else:
-        data = load_file(DATA / "mulan/emotions.arff", accept="*")
-    X, sites = dense(data.data), data.get("client_ids")
-    sites = np.zeros(len(X), int) if sites is None else pd.factorize(sites)[0]
-    return Bunch(X=X, Y=dense(data.target), sites=sites)
-
-
-def eicu(site):
-    """Take each patient's first row, with the two deaths and a stay of over three days."""
-    frame = pd.read_csv(DATA / "sites/eicu/stays.csv").drop_duplicates("uniquepid")
-    deaths = ["hospitaldischargestatus", "unitdischargestatus"]
-    frame = frame.dropna(subset=[*deaths, site])
-    Y = np.c_[frame[deaths] == "Expired", frame["unitdischargeoffset"] > 3 * 24 * 60]
-    others = ["patientunitstayid", "uniquepid", "hospitalid", "region", "apacheadmissiondx"]
-    X = frame.drop(columns=[*others, *deaths, "unitdischargeoffset", "predictedhospitalmortality"])
-    X["age"] = pd.to_numeric(X["age"].replace("> 89", "90"))
-    X = pd.get_dummies(X, dtype=float).astype(float)
-    X = X.mask((X == -1) & (X.columns != "hospitaladmitoffset"))
-    return Bunch(X=X.to_numpy(), Y=1 * Y, sites=pd.factorize(frame[site])[0])
 
 
 def study(X, Y, sites, X_new, sites_new):

@@ -1,49 +1,43 @@
-"""Forward selection: accuracy beside pooled rivals, and the effect of its parameters.
+"""Forward selection: its false discoveries, and its accuracy beside pooled selectors.
 
-python examples/benchmarks/forward.py [accuracy] [variants]
+python examples/benchmarks/forward.py [discoveries] [shuffled] [defaults] [accuracy] [curves]
 """
 
 import argparse
+import warnings
 
 import numpy as np
 import pandas as pd
-from _common import (
-    HEADLINE_K,
-    OTHERS,
-    YAHOO,
-    average_precision,
-    memo,
-    split,
-    top,
-    write_table,
-)
+from _common import HEADLINE_K, OTHERS, YAHOO, average_precision, split, top, write_table
+from _designs import DESIGNS, draw
+from _factorial import runs
+from _pooled_rivals import RIVALS as TABLE_RIVALS
+from _pooled_rivals import knockoffs
+from _tables import table
 from scipy import sparse
 from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.feature_selection import chi2
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import MultiTaskLasso
 from sklearn.preprocessing import StandardScaler
+from threadpoolctl import threadpool_limits
 
-from skfedfs import FederatedForwardSelector
+from skfedfs import FederatedForwardSelector, FederatedLogisticRegression, metrics
 from skfedfs._utils import dense, varying_columns
+from skfedfs.evaluation import make_split
 
 SEEDS = range(5)
+TEXT = [*YAHOO, "enron", "medical", "bibtex", "VirusGO"]
+TABLES = ["emotions", "flags", "scene", "birds", "heart", "infarction", "eICU"]
 
 
 def best(scores, k):
     return np.argsort(-scores, kind="stable")[:k]
 
 
-def forward(**parameters):
-    def select(data, k, seed):
-        selector = FederatedForwardSelector(k, **parameters)
-        return top(selector.fit(data.X_train, data.Y_train, data.client_ids), k)
-
-    return select
-
-
-def automatic(data, k, seed):
-    selector = FederatedForwardSelector("auto").fit(data.X_train, data.Y_train, data.client_ids)
-    return selector.get_support(indices=True)
+def forward(data, k, seed):
+    selector = FederatedForwardSelector(k, site_effects="keep")
+    return top(selector.fit(data.X_train, data.Y_train, data.client_ids), k)
 
 
 def smallest_client(data, k, seed):
@@ -98,66 +92,134 @@ def lasso(data, k, seed):
 
 
 RIVALS = {
-    "forward": forward(),
+    "forward": forward,
     "chi-squared": chi_squared,
     "extra trees": extra_trees,
     "MultiTaskLasso": lasso,
     "all features": lambda data, k, seed: np.arange(data.X_train.shape[1]),
     "smallest client": smallest_client,
 }
-VARIANTS = {
-    "forward": forward(),
-    "`focus=1`": forward(focus=1),
-    "`ridge=1`": forward(ridge=1),
-    "`focus=1, scale=False, ridge=0.1`": forward(focus=1, scale=False, ridge=0.1),
-    '`n_features_to_select="auto"`': automatic,
-}
-
-
-def measure(methods):
-    """Return the test average precision and the columns kept, by method, data set and seed."""
-
-    def run(method, name, seed):
-        data = split(name, seed)
-        columns = methods[method](data, HEADLINE_K[name], seed)
-        return {"precision": average_precision(data, columns), "columns": len(columns)}
-
-    return pd.DataFrame(
-        {"method": method, "data set": name, "seed": seed}
-        | memo("forward", (method, name, seed), lambda key=(method, name, seed): run(*key))
-        for name in YAHOO + OTHERS
-        for seed in SEEDS
-        for method in methods
-    )
 
 
 def accuracy():
-    table = measure(RIVALS).pivot_table("precision", "data set", "method", sort=False)
-    table = table.rename_axis(columns=None)
-    table.loc["**Yahoo mean**"] = table.loc[YAHOO].mean()
-    table.loc["**others' mean**"] = table.loc[OTHERS].mean()
-    write_table("forward_accuracy", table.loc[[*YAHOO, table.index[-2], *OTHERS, table.index[-1]]])
+    def measure(name, seed, method):
+        data = split(name, seed)
+        return {"score": average_precision(data, RIVALS[method](data, HEADLINE_K[name], seed))}
+
+    found = runs("forward", measure, name=YAHOO + OTHERS, seed=SEEDS, method=RIVALS)
+    means = found.pivot_table("score", "name", "method", sort=False)
+    means = means.rename_axis(index="data set", columns=None)
+    means.loc["**Yahoo mean**"] = means.loc[YAHOO].mean()
+    means.loc["**others' mean**"] = means.loc[OTHERS].mean()
+    write_table("forward_accuracy", means.loc[[*YAHOO, means.index[-2], *OTHERS, means.index[-1]]])
 
 
-def variants():
-    runs = measure(VARIANTS).replace({"method": {"forward": "defaults"}})
-    table = {}
-    for group, names in {"Yahoo": YAHOO, "others": OTHERS}.items():
-        part = runs[runs["data set"].isin(names)]
-        by_seed = part.pivot_table("precision", "seed", "method", sort=False)
-        table[group] = by_seed.mean()
-        table[f"{group}, error"] = by_seed.sub(by_seed["defaults"], axis=0).sem().drop("defaults")
-        table[f"{group}, columns"] = part.groupby("method")["columns"].mean()
-    table = pd.DataFrame(table, index=runs["method"].unique()).rename_axis("parameters")
-    write_table("forward_variants", table, {"Yahoo, columns": 0, "others, columns": 0})
+def defaults():
+    choices = {'`site_effects="keep"`': {"site_effects": "keep"}, "defaults": {}}
+
+    def measure(name, seed, parameters):
+        data, options = split(name, seed), choices[parameters]
+        X, Y, ids = data[:3]
+        kept = FederatedForwardSelector(HEADLINE_K[name], **options).fit(X, Y, ids).get_support()
+        model = FederatedLogisticRegression(**options).fit(X[:, kept], Y, ids)
+        chances = model.predict_proba(data.X_test[:, kept])
+        return {
+            "joint logistic model": metrics.average_precision(data.Y_test, chances),
+            "ML-kNN on pooled rows": average_precision(data, kept),
+        }
+
+    found = runs("forward defaults", measure, name=YAHOO, seed=SEEDS, parameters=choices)
+    means = found.drop(columns=["name", "seed"]).groupby("parameters", sort=False).mean()
+    write_table("forward_defaults", means)
+
+
+def discoveries(seeds=range(1000, 1020)):
+    def measure(design, seed):
+        X, Y, sites, causes = draw(seed, **DESIGNS[design])
+
+        def picks(X, **options):
+            return FederatedForwardSelector("auto", **options).fit(X, Y, sites).get_support(True)
+
+        lists = {
+            "curves": picks(X, terms="curves"),
+            "linear": picks(filled := SimpleImputer().fit_transform(X)),
+            'linear, `"keep"`': picks(filled, site_effects="keep"),
+            "knockoffs, pooled": knockoffs(X, Y, sites, 0.1, seed),
+        }
+        found = {}
+        for title, kept in lists.items():
+            found["false", title] = np.isin(kept, causes, invert=True).sum() / max(len(kept), 1)
+            found["found", title] = np.isin(causes, kept).mean()
+        return found
+
+    found = runs("forward discoveries", measure, design=DESIGNS, seed=seeds).drop(columns="seed")
+    means = found.groupby("design", sort=False).mean()
+    means.loc["**mean**"] = means.mean()
+    means.columns = pd.MultiIndex.from_tuples(means.columns)
+    cells = means["false"].map("{:.2f} / ".format) + means["found"].map("{:.2f}".format)
+    write_table("forward_discoveries", cells)
+    print("standard errors", found.groupby("design").sem().max(), sep="\n")
+
+
+def shuffled(seeds=range(1000, 1020)):
+    def measure(name, seed):
+        data, rng = table(name), np.random.default_rng(seed)
+        order = np.empty(len(data.Y), dtype=int)  # each site keeps its own labels
+        order[np.argsort(data.sites)] = np.lexsort([rng.random(len(order)), data.sites])
+        selector = FederatedForwardSelector("auto", terms="linear" if name in TEXT else "curves")
+        return {"kept": selector.fit(data.X, data.Y[order], data.sites).n_features_to_select_}
+
+    found = runs("forward shuffled", measure, name=TEXT + TABLES, seed=seeds)
+    print(found.assign(empty=found.kept == 0).groupby("name", sort=False)["empty"].mean())
+    rows = {}
+    for title, names in {"text, linear": TEXT, "tables, curves": TABLES}.items():
+        part = found[found.name.isin(names)]
+        by_set = (part.kept == 0).groupby(part.name).mean()
+        rows[title] = {
+            "runs": len(part),
+            "empty lists": f"{by_set.mean():.0%}",
+            "on the worst set": f"{by_set.min():.0%} ({by_set.idxmin()})",
+            "longest list": part.kept.max(),
+        }
+    write_table("forward_shuffled", pd.DataFrame.from_dict(rows, "index").rename_axis("data"))
+
+
+def curves():
+    def measure(name, seed, method):
+        data = table(name)
+        rows = make_split(np.arange(len(data.X))[:, None], data.Y, seed)
+        train, test = (data.X[at.ravel().astype(int)] for at in (rows.X_train, rows.X_test))
+        imputer = SimpleImputer(keep_empty_features=True)
+        filled, test, Y = imputer.fit_transform(train), imputer.transform(test), rows.Y_train
+        if method in TABLE_RIVALS:
+            kept = np.sort(TABLE_RIVALS[method](filled, Y, 10, seed)[:10])
+        else:
+            selector = FederatedForwardSelector(10, terms=method, site_effects="keep")
+            X = filled if method == "linear" else train
+            kept = selector.fit(X, Y, rows.client_ids).get_support(indices=True)
+        trees = ExtraTreesRegressor(100, max_features="sqrt", min_samples_leaf=2, random_state=seed)
+        scores, tagged = (
+            trees.fit(filled[:, kept], Y).predict(test[:, kept]),
+            rows.Y_test.any(axis=1),
+        )
+        return {"score": metrics.average_precision(rows.Y_test[tagged], scores[tagged])}
+
+    titles = {terms: f'forward, `"{terms}"`' for terms in ("linear", "curves", "pairs")}
+    titles |= {name: f"{name}, pooled" for name in TABLE_RIVALS}
+    names = ["emotions", "scene", "birds", "infarction"]
+    found = runs("forward curves", measure, name=names, seed=range(3), method=titles)
+    means = found.pivot_table("score", "method", "name", sort=False).rename(titles)
+    means["mean"] = means.mean(axis=1)
+    write_table("forward_curves", means.rename_axis(index="selection", columns=None), 3)
 
 
 if __name__ == "__main__":
-    parts = {"accuracy": accuracy, "variants": variants}
+    parts = {part.__name__: part for part in (discoveries, shuffled, defaults, accuracy, curves)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; by default all")
     chosen = parser.parse_args().parts or parts
     if unknown := set(chosen) - set(parts):
         parser.error(f"there is no part {min(unknown)!r}")
-    for part in chosen:
-        parts[part]()
+    with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
+        for part in chosen:
+            parts[part]()

@@ -5,12 +5,12 @@ import warnings
 
 import numpy as np
 from _common import HEADLINE_K, YAHOO, average_precision, split, write_table
+from _factorial import runs
+from _tables import table
 from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline
-from tables import runs, table
 
 from skfedfs import (
-    FederatedAFCClassifier,
     FederatedForwardSelector,
     FederatedImputer,
     FederatedLogisticRegression,
@@ -31,7 +31,7 @@ CLINICAL = {
     "scaler that fills": ([FederatedScaler(fill_gaps=True)], "keep"),
     "scaler that fills, within sites": ([FederatedScaler(fill_gaps=True)], "remove"),
 }
-MODELS = {"linear stand-in": FederatedLogisticRegression(), "AFC": FederatedAFCClassifier()}
+JOINT = "joint logistic model"
 
 
 def fitted(steps, epsilon, seed, X, Y, ids):
@@ -67,14 +67,12 @@ def clinical(name, route, epsilon, seed):
         train, test = (at.ravel().astype(int) for at in (rows.X_train, rows.X_test))
         ids = rows.client_ids
     else:
-        data = make_hospitals(
-            2 * int(name.split()[1].replace(",", "")), missing=0.1, random_state=seed
-        )
+        data = make_hospitals(8000, missing=0.1, random_state=seed)
         X, Y, groups, useful = data.data, data.target, data.feature_groups, data.informative
         train, test, ids = slice(0, None, 2), slice(1, None, 2), data.client_ids[::2]
     before, site_effects = CLINICAL[route]
     selector = FederatedForwardSelector(10, site_effects=site_effects, feature_groups=groups)
-    steps = [*before, selector, FederatedLogisticRegression()]
+    steps = [*before, selector, FederatedLogisticRegression(site_effects="keep")]
     pipe = fitted(steps, epsilon, seed, X[train], Y[train], ids)
     scores = {"auc": roc_auc_score(Y[test], pipe.predict_proba(X[test]))}
     if groups is not None:
@@ -84,10 +82,10 @@ def clinical(name, route, epsilon, seed):
 
 def yahoo(name, seed, model, epsilon):
     data, steps = split(name, seed), [FederatedForwardSelector(HEADLINE_K[name])]
-    steps += [MODELS[model].set_params(random_state=seed)] if model in MODELS else []
+    steps += [FederatedLogisticRegression()] if model == JOINT else []
     noise = 100 * seed + YAHOO.index(name)
     pipe = fitted(steps, epsilon, noise, data.X_train, data.Y_train, data.client_ids)
-    if model not in MODELS:
+    if model != JOINT:
         return {"ap": average_precision(data, pipe[0].get_support())}
     return {"ap": metrics.average_precision(data.Y_test, pipe.predict_proba(data.X_test))}
 
@@ -102,7 +100,7 @@ def write_planted():
 
 
 def write_clinical():
-    names = ["hospitals, 4,000", "hospitals, 20,000", "infarction"]
+    names = ["hospitals", "infarction"]
     factors = {"name": names, "route": CLINICAL, "epsilon": [1, 4, 0], "seed": range(5)}
     scores = runs("private clinical", clinical, **factors)
     means = scores.groupby(["name", "route", "epsilon"], sort=False)[["auc", "found"]].mean()
@@ -114,7 +112,7 @@ def write_clinical():
 
 
 def write_yahoo():
-    factors = {"name": YAHOO, "seed": range(5), "model": [*MODELS, "ML-kNN, not private"]}
+    factors = {"name": YAHOO, "seed": range(5), "model": [JOINT, "ML-kNN, not private"]}
     scores = runs("private yahoo", yahoo, **factors, epsilon=[1])
     by_seed = scores.pivot_table("ap", "model", "seed", sort=False)
     summary = by_seed.agg(["mean", "sem"], axis=1)
