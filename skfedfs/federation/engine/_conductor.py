@@ -175,8 +175,8 @@ class _Conductor:
         for orders in shared(new, run.terms):
             first, counter = next(iter(orders)), next(self.counter)
             formats = [
-                formats_of(order.plan, run.method(index).exact, run.start.weighted)
-                for index, order in orders.items()
+                formats_of(order.plan, run.method(i).exact, run.start.weighted, len(order.members))
+                for i, order in orders.items()
             ]
             session = self.sessions.setdefault(first, {})
             work = partial(fill, orders, formats, run.federation(first), counter, session)

@@ -1,7 +1,7 @@
 """What a method must provide: a client half, a server half and a plan of their messages."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import prod
 from typing import Literal, TypeAlias
@@ -105,6 +105,10 @@ class Plan:
         The arrays that sum terms of about the size of 1 in any unit of the columns, such as
         products of standardised values. A secure sum sends these, and `counts`, in 16 bytes an
         entry instead of 40, with a resolution of 5e-20.
+    bounds : dict of str to float
+        For arrays without noise: a public bound on the size of their entries at any client. A
+        secure sum sends these in 8 bytes an entry, with an error of about 1e-16 times the bound
+        among 50 clients. A client whose upload is far larger fails.
     """
 
     shapes: dict[str, tuple[int, ...]]
@@ -115,12 +119,15 @@ class Plan:
     counts: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     unitless: tuple[str, ...] = ()
+    bounds: dict[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.shapes.get(LOSS, ()) != ():
             raise ValueError(f"The name {LOSS!r} is kept for a scalar.")
         if self.release is not None and (self.averaged or LOSS in self.shapes):
             raise ValueError("A private upload must be a plain sum, without a loss.")
+        if self.bounds and (self.release is not None or self.averaged):
+            raise ValueError("Only a plain sum without noise can state bounds.")
 
     @cached_property
     def _size(self) -> int:

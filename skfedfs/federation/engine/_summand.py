@@ -145,9 +145,9 @@ class Summand:
             each.progress["asked"] = as_array(asked)
             self._asked.append([context, asked.hex()])
             vectors.append(each.contribution(request, plan, self._federation._quorum(n_members)))
-            plans.append((plan, each.method.exact, self.weighted))
+            plans.append((plan, each.method.exact, self.weighted, n_members))
         formats = (part for each in plans for part in formats_of(*each))
-        return np.concatenate(vectors), task.once(Layout, lambda: Layout(formats))
+        return np.concatenate(vectors), task.once((Layout, n_members), lambda: Layout(formats))
 
     def asked(self) -> str:
         """Digest all on which the contribution rests, and on which peers must therefore agree."""

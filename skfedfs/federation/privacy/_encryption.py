@@ -19,6 +19,7 @@ class Contributor(Protocol):
     """What a scheme needs from a client. `Summand` explains each member."""
 
     name: str
+    roster: list[str]
     state: dict[str, Arrays]
     peer_keys: PeerKeys | None
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from math import frexp
 
 import numpy as np
 
@@ -29,6 +30,11 @@ class FixedPoint:
         """Return the format for sums of squares if `exact`, or else for scores and updates."""
         return cls(320, 160) if exact else cls(192, 128)
 
+    @classmethod
+    def holding(cls, bound: float, n_terms: int) -> "FixedPoint":
+        """Return the finest format of one word for `n_terms` values, none larger than `bound`."""
+        return cls(64, 63 - n_terms.bit_length() - frexp(bound)[1])
+
     def magnitude_bits(self, n_terms: int) -> int:
         """Return the bits that each of `n_terms` integers may fill if their sum is to fit."""
         return self.bits - 1 - n_terms.bit_length()
@@ -39,20 +45,25 @@ class FixedPoint:
             [wrap(block.astype(np.int64)) for block in self.limb_blocks(values, n_terms)]
         )
 
-    def limb_blocks(self, values: Array, n_terms: int) -> Iterator[Array]:
-        """Do as `encode`, but yield the limbs as floats, a block at a time and not yet wrapped."""
+    def scaled(self, values: Array, n_terms: int) -> Array:
+        """Return the integers of one of `n_terms` vectors as floats, if their total must fit."""
         # These messages reach the coordinator, so they quote no value.
-        if not np.isfinite(values).all():
-            raise ValueError("The upload holds NaN or infinity.")
         with np.errstate(over="ignore"):
-            scaled = np.rint(np.asarray(values, dtype=np.float64) * 2.0**self.fraction)
+            scaled = np.asarray(values, dtype=np.float64) * 2.0**self.fraction
+        np.rint(scaled, out=scaled)
         limit = 2.0 ** self.magnitude_bits(n_terms)
-        if (np.abs(scaled) >= limit).any():
+        if not -limit < scaled.min(initial=0) <= scaled.max(initial=0) < limit:
+            if not np.isfinite(values).all():
+                raise ValueError("The upload holds NaN or infinity.")
             raise ValueError(
                 f"The upload holds a value of {limit / 2.0**self.fraction:.2g} or more, so the "
                 "encrypted total could overflow. Scale the features down."
             )
-        for rest in in_blocks(scaled):
+        return scaled
+
+    def limb_blocks(self, values: Array, n_terms: int) -> Iterator[Array]:
+        """Do as `encode`, but yield the limbs as floats, a block at a time and not yet wrapped."""
+        for rest in in_blocks(self.scaled(values, n_terms)):
             # Powers of two scale exactly, and the subtraction only clears leading bits.
             leading = np.trunc(rest / self._units[:, None])
             leading[:-1] -= leading[1:] * 2.0**_LIMB_BITS

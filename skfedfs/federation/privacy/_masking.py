@@ -2,23 +2,17 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
-import numpy as np
-
-from skfedfs._utils import Array
 from skfedfs.federation.engine._halves import Arrays
 from skfedfs.federation.engine._packet import digest_of
 from skfedfs.federation.privacy._primitives import (
-    MASK_BLOCK,
     SEAL_BYTES,
     SEED_BYTES,
     KeyPair,
     derive,
-    keystreams,
 )
 
 STEPS = ("keys", "share", "mask", "confirm", "unmask")
@@ -44,17 +38,6 @@ class Mask(NamedTuple):
 
     def __neg__(self) -> "Mask":
         return Mask(self.key, not self.added)
-
-
-def add_masks(limbs: Array, masks: Sequence[Mask]) -> Array:
-    """Add the masks to a vector of limbs in place, and return it."""
-    keys = [mask.key for mask in masks]
-    operations = [np.add if mask.added else np.subtract for mask in masks]
-    for number, start in enumerate(range(0, len(limbs), MASK_BLOCK)):
-        block = limbs[start : start + MASK_BLOCK]
-        for operation, stream in zip(operations, keystreams(keys, number, len(block)), strict=True):
-            operation(block, stream, block)
-    return limbs
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,6 @@ from skfedfs.federation.privacy._masking import (
     SELF_MASK,
     STEPS,
     Roster,
-    add_masks,
     fingerprint,
 )
 from skfedfs.federation.privacy._messages import read_names, separate
@@ -167,7 +166,7 @@ class MaskingClient:
         del state["seeds"]
         state["request"] = as_array(f"{roster.request} {self.contributor.asked()}".encode())
         state |= {"shares": shares, "clients": _store(clients)}
-        return {"masked": layout.words(add_masks(layout.limbs(vector, n_members), masks))}
+        return {"masked": layout.words(layout.mask(layout.limbs(vector, n_members), masks))}
 
     def _confirm(self, packet: Packet) -> Arrays:
         """Commit to one list of survivors, and vouch for it to each of them."""

@@ -8,7 +8,6 @@ from skfedfs._utils import Array
 from skfedfs.federation.engine._channel import Channel, ClientError, QuorumError
 from skfedfs.federation.engine._halves import Arrays
 from skfedfs.federation.engine._packet import MalformedPacketError, Packet
-from skfedfs.federation.privacy._fixed_point import limbs
 from skfedfs.federation.privacy._layout import Layout
 from skfedfs.federation.privacy._masking import (
     ABORT,
@@ -17,7 +16,6 @@ from skfedfs.federation.privacy._masking import (
     PARCEL_BYTES,
     SELF_MASK,
     Roster,
-    add_masks,
     fingerprint,
 )
 from skfedfs.federation.privacy._messages import enclose, expect, note_dropouts, require_quorum
@@ -72,7 +70,7 @@ class MaskingCoordinator:
                 key = keys[peer]["keys"][MASK_KEY].tobytes()
                 masks.append(roster.pair_mask(name, pair, peer, key))
         note_dropouts(self.channel, roster.members, survivors)
-        return layout.decode(add_masks(total, masks)), survivors
+        return layout.decode(layout.mask(total, masks)), survivors
 
     def _keys(self) -> dict[str, Arrays]:
         checked = expect({"keys": (3, KEY_BYTES), "signature": (SIGNATURE_BYTES,)})
@@ -113,7 +111,7 @@ class MaskingCoordinator:
             expect({"masked": (layout.n_words,)}, np.uint64),
             self.needed,
         ):
-            total += limbs(answer["masked"])
+            layout.add(total, answer["masked"])
         return total
 
     def _confirm(self) -> dict[str, dict[str, Array]]:

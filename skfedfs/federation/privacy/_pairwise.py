@@ -11,44 +11,51 @@ import numpy as np
 from skfedfs._utils import Array
 from skfedfs.federation.engine._channel import Channel
 from skfedfs.federation.engine._halves import Arrays
-from skfedfs.federation.engine._packet import MalformedPacketError, Packet, check_arrays
+from skfedfs.federation.engine._packet import MalformedPacketError, Packet, check_arrays, digest_of
 from skfedfs.federation.privacy._encryption import Contributor
-from skfedfs.federation.privacy._fixed_point import limbs
 from skfedfs.federation.privacy._layout import Layout
-from skfedfs.federation.privacy._masking import Mask, add_masks
+from skfedfs.federation.privacy._masking import Mask
 from skfedfs.federation.privacy._messages import enclose, expect, require_quorum, separate
 from skfedfs.federation.privacy._peer_keys import SIGNATURE_BYTES, PeerKeys
-from skfedfs.federation.privacy._primitives import KEY_BYTES, KeyPair, as_array, expand, new_seed
+from skfedfs.federation.privacy._primitives import (
+    KEY_BYTES,
+    KeyPair,
+    as_array,
+    derive,
+    expand,
+    new_seed,
+)
 
-#: The two steps that follow the greeting, and the one step of each total.
-OPENING, MASK = ("keys", "agree"), "mask"
+#: The steps that follow the greeting, and the one step of each total.
+OPENING, MASK = ("keys", "agree", "seat"), "mask"
 #: The section of a client's state that holds its keys.
 SECTION = "pair keys"
-#: How many of the members on each side of it a client shares masks with.
-_EACH_SIDE = 8
 
 
-def partners(name: str, members: list[str]) -> set[str]:
-    """Return a member's nearest on both sides, when all stand in a ring.
+def reach(n_members: int) -> int:
+    """Return with how many neighbours on each side of the ring a client shares masks."""
+    return max(8, 2 * n_members.bit_length() - 4)
 
-    The others then stay connected by masks unless as many as a member's partners are taken out,
-    and a client's work does not grow with the members.
-    """
-    place = members.index(name)
-    steps = range(-_EACH_SIDE, _EACH_SIDE + 1)
-    return {members[(place + step) % len(members)] for step in steps} - {name}
+
+def partners(name: str, ring: list[str]) -> set[str]:
+    """Return a member's nearest on both sides."""
+    place, most = ring.index(name), reach(len(ring))
+    return {ring[(place + step) % len(ring)] for step in range(-most, most + 1)} - {name}
 
 
 def agree_keys(channel: Channel, names: list[str]) -> None:
     """As the coordinator, collect every client's fresh key, and hand all of them to each."""
 
-    def ask(step: str, arrays: Arrays, shapes: dict[str, tuple[int, ...]]) -> list[Arrays]:
+    def ask(step: str, arrays: Arrays, **sizes: int) -> Arrays:
         packets = dict.fromkeys(names, Packet({"step": step, "round": 0}, arrays))
-        return [answer for _, answer in channel.ask(packets, expect(shapes))]
+        read = expect({name: (size,) for name, size in sizes.items()})
+        answers = [answer for _, answer in channel.ask(packets, read)]
+        return {f"{name}s": np.array([each[name] for each in answers]) for name in sizes}
 
-    fresh = ask("keys", {}, {"key": (KEY_BYTES,), "signature": (SIGNATURE_BYTES,)})
-    listed = {f"{name}s": np.array([each[name] for each in fresh]) for name in fresh[0]}
-    ask("agree", listed, {})
+    listed = ask("keys", {}, key=KEY_BYTES, commitment=KEY_BYTES, signature=SIGNATURE_BYTES)
+    lots = ask("agree", listed, lot=KEY_BYTES)
+    if len(names) > 2 * reach(len(names)) + 1:  # or else all are partners in any order
+        ask("seat", lots)
 
 
 def collect(channel: Channel, members: list[str], task: Packet, layout: Layout) -> Array:
@@ -57,7 +64,7 @@ def collect(channel: Channel, members: list[str], task: Packet, layout: Layout) 
     read = expect({"masked": (layout.n_words,)}, np.uint64)
     total, counted = layout.zeros(), []
     for name, answer in channel.ask(dict.fromkeys(members, packet), read):
-        total += limbs(answer["masked"])
+        layout.add(total, answer["masked"])
         counted.append(name)
     require_quorum(counted, len(members), members, task.header["round"])
     return layout.decode(total)
@@ -76,8 +83,10 @@ class KeyRing:
         step, done = packet.header["step"], int(self.state.get("steps", 0))
         if OPENING.index(step) != done:
             raise MalformedPacketError(f"step {step!r} is out of turn: keys are agreed once")
+        self.state["steps"] = np.array(len(OPENING))  # after a refusal no step may follow
+        answer = (self._keys, self._agree, self._seat)[done](packet)
         self.state["steps"] = np.array(done + 1)
-        return Packet({}, self._agree(packet) if done else self._keys(packet))
+        return Packet({}, answer)
 
     def mask(self, packet: Packet, contributor: Contributor) -> Packet:
         """Upload the contributor's vector under one mask for each of its partners."""
@@ -93,13 +102,13 @@ class KeyRing:
         check_arrays(arrays, {})
         members = contributor.members(packet)
         contributor.commit(members)
-        links = self._links(partners(self.name, members))
+        links = self._links(self._partners(members, contributor.roster))
 
         vector, layout = contributor.contribution(task, len(members))
         facts = ["skfedfs pair mask 1", counter, members, contributor.asked()]
         digest = hashlib.sha256(json.dumps(facts).encode()).digest()
         masks = [Mask(expand(link, digest), added=self.name < peer) for peer, link in links.items()]
-        masked = add_masks(layout.limbs(vector, len(members)), masks)
+        masked = layout.mask(layout.limbs(vector, len(members)), masks)
         return Packet({}, {"masked": layout.words(masked)})
 
     def _keys(self, packet: Packet) -> Arrays:
@@ -109,16 +118,19 @@ class KeyRing:
         if self.peer_keys is not None:
             self.peer_keys.require_pinned([name for name in self.names if name != self.name])
             signature = self.peer_keys.sign(self.name, 0, self.names, key)
-        self.state |= {"seed": as_array(seed), "key": as_array(key)}
-        return {"key": as_array(key), "signature": as_array(signature)}
+        lot = as_array(derive(seed, b"lot"))
+        public = {"key": as_array(key), "commitment": _commitment(lot)}
+        self.state |= {"seed": as_array(seed), "lot": lot} | public
+        return public | {"signature": as_array(signature)}
 
     def _agree(self, packet: Packet) -> Arrays:
         count = len(self.names)
-        shapes = {"keys": (count, KEY_BYTES), "signatures": (count, SIGNATURE_BYTES)}
-        check_arrays(packet.arrays, shapes, np.uint8)
-        keys, signatures = packet.arrays["keys"], packet.arrays["signatures"]
-        if not np.array_equal(keys[self.names.index(self.name)], self.state.get("key", ())):
-            raise MalformedPacketError("the key listed for this client is not its own")
+        sizes = {"keys": KEY_BYTES, "commitments": KEY_BYTES, "signatures": SIGNATURE_BYTES}
+        check_arrays(packet.arrays, {name: (count, size) for name, size in sizes.items()}, np.uint8)
+        keys, commitments, signatures = (packet.arrays[name] for name in sizes)
+        for what, listed in ("key", keys), ("commitment", commitments):
+            if not np.array_equal(listed[self.names.index(self.name)], self.state[what]):
+                raise MalformedPacketError(f"the {what} listed for this client is not its own")
         if len({key.tobytes() for key in keys}) < count:
             raise MalformedPacketError("a key is listed twice")
         run_id = ""
@@ -126,10 +138,34 @@ class KeyRing:
             self.peer_keys.verify_all(self.name, 0, self.names, self.names, keys, signatures)
             run_id = self.peer_keys.run_id
         facts = json.dumps(["skfedfs pair key 1", run_id, self.names]).encode()
-        digest = hashlib.sha256(facts + keys.tobytes() + signatures.tobytes()).digest()
+        digest = hashlib.sha256(facts + digest_of(packet.arrays).encode()).digest()
         self.state |= {"keys": keys, "digest": as_array(digest), "counter": np.array(0)}
         self.state |= {"links": np.zeros_like(keys), "linked": np.zeros(count, dtype=bool)}
+        self.state["commitments"] = commitments
+        return {"lot": self.state["lot"]}
+
+    def _seat(self, packet: Packet) -> Arrays:
+        """Put the clients in a random order. All were bound before this one showed its lot."""
+        commitments = self.state.pop("commitments")
+        check_arrays(packet.arrays, {"lots": commitments.shape}, np.uint8)
+        lots = packet.arrays["lots"]
+        if not np.array_equal([_commitment(lot) for lot in lots], commitments):
+            raise MalformedPacketError("a lot is not the one to which its client was committed")
+        drawn = hashlib.sha256(lots.tobytes()).digest()
+        tickets = [hashlib.sha256(drawn + n.to_bytes(4)).digest() for n in range(len(lots))]
+        self.state["seats"] = np.array(sorted(range(len(lots)), key=tickets.__getitem__))
         return {}
+
+    def _partners(self, members: list[str], roster: list[str]) -> set[str]:
+        """Mask with all members, unless the coordinator had a say in neither them nor their order.
+
+        It could otherwise surround a client with those that collude with it.
+        """
+        present = set(members)
+        if "seats" not in self.state or present != set(roster):
+            return present - {self.name}
+        seated = (self.names[place] for place in self.state["seats"].tolist())
+        return partners(self.name, [name for name in seated if name in present])
 
     def _links(self, peers: set[str]) -> dict[str, bytes]:
         """Return the key shared with each peer, which is derived when first needed."""
@@ -144,3 +180,7 @@ class KeyRing:
                 state["links"][place], state["linked"][place] = as_array(link), True
         links = state["links"].tobytes()
         return {name: links[at * KEY_BYTES : (at + 1) * KEY_BYTES] for name, at in places.items()}
+
+
+def _commitment(lot: Array) -> Array:
+    return as_array(hashlib.sha256(lot.tobytes()).digest())

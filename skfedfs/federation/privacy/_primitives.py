@@ -19,9 +19,9 @@ _NONCE_BYTES = 12
 #: What `seal` adds to a message: a nonce and a tag.
 SEAL_BYTES = _NONCE_BYTES + 16
 _TAG_BYTES = SEAL_BYTES - _NONCE_BYTES
-#: The limbs in one block of a mask.
-MASK_BLOCK = 2**14
-_ZEROS = memoryview(bytes(4 * MASK_BLOCK))
+#: The bytes in one block of a mask.
+MASK_BLOCK = 2**17
+_ZEROS = memoryview(bytes(MASK_BLOCK))
 
 
 def require_libraries() -> None:
@@ -65,16 +65,17 @@ class KeyPair:
         return derive(self._key.exchange(peer), purpose)
 
 
-def keystreams(keys: Iterable[bytes], block: int, n_limbs: int) -> Iterator[Array]:
-    """Yield a block of uniform limbs for each key, in one array that is overwritten each time.
+def keystreams(keys: Iterable[bytes], block: int, size: int, dtype: str) -> Iterator[Array]:
+    """Yield `size` uniform integers for each key, in one array that is overwritten each time.
 
     It is AES-256-GCM's encryption of zeros without the tag, with the block's number as the nonce.
     That is counter mode, which the library sets up and runs faster this way. A key must serve
     nothing else.
     """
     cipher, nonce = _primitive("ciphers.aead").AESGCM, block.to_bytes(_NONCE_BYTES)
-    zeros, buffer = _ZEROS[: 4 * n_limbs], bytearray(4 * n_limbs + _TAG_BYTES)
-    stream = np.frombuffer(buffer, "<u4", n_limbs)
+    zeros = _ZEROS[: size * np.dtype(dtype).itemsize]
+    buffer = bytearray(len(zeros) + _TAG_BYTES)
+    stream = np.frombuffer(buffer, dtype, size)
     for key in keys:
         cipher(key).encrypt_into(nonce, zeros, None, buffer)
         yield stream

@@ -17,9 +17,10 @@ from skfedfs.federation.privacy._primitives import require_libraries
 class SecureSum(Encryption):
     """Mask each upload, so that the server learns the total alone.
 
-    A client adds to its upload one mask for each of up to 16 peers, which that peer subtracts.
-    Keys are agreed once for a fit, in the steps ``"keys"`` and ``"agree"``. A round is then the one
-    step ``"mask"``, and needs every client.
+    A client adds to its upload one mask for each of its partners, which that partner subtracts.
+    Keys are agreed once for a fit, in the steps ``"keys"`` and ``"agree"``. Among more than 17
+    clients the step ``"seat"`` draws the partners by lot. A round is then the one step ``"mask"``,
+    and needs every client.
 
     With ``on_client_error="skip"`` it is the double masking of Bonawitz et al. (2017), which
     survives dropouts and costs far more. Each round then has the steps ``"keys"``, ``"share"``,

@@ -1,5 +1,7 @@
 """Whole runs under the secure sum that agrees its keys once."""
 
+from math import comb
+
 import numpy as np
 import pytest
 from joblib import parallel_config
@@ -26,7 +28,8 @@ from skfedfs.federation import (
 from skfedfs.federation.faults import Scaling
 from skfedfs.federation.privacy._groups import hidden_groups
 from skfedfs.federation.privacy._layout import Layout, formats_of
-from skfedfs.federation.privacy._pairwise import partners
+from skfedfs.federation.privacy._masking import Mask
+from skfedfs.federation.privacy._pairwise import partners, reach
 from skfedfs.model_selection import FederatedGridSearchCV
 
 pytestmark = pytest.mark.filterwarnings("ignore:test_seed")
@@ -168,7 +171,27 @@ def test_the_history_counts_every_byte_of_a_shared_total(monkeypatch):
 @pytest.mark.parametrize(("weighted", "n_bytes"), [(False, 16), (True, 40)])
 def test_each_array_has_its_own_format_in_one_vector(weighted, n_bytes):
     plan = Plan({"a": (2,), "n": (5000,), "b": (), "z": (0,)}, counts=("n",), unitless=("z",))
-    layout = Layout(formats_of(plan, True, weighted) + formats_of(Plan({"s": (2,)}), False, False))
-    values = np.r_[1e40, -1e-25, np.arange(5000.0), -3, 1e-20, -1e15]
-    assert 8 * layout.n_words == 3 * 40 + 5000 * n_bytes + 2 * 24
-    assert_array_equal(layout.decode(layout.limbs(values, 4) * 4), 4 * values)
+    other = Plan({"h": (3,), "s": (2,)}, averaged=False, bounds={"h": 1000})
+    layout = Layout(formats_of(plan, True, weighted, 4) + formats_of(other, False, False, 4))
+    values = np.r_[1e40, -1e-25, np.arange(5000.0), -3, 1000, -1000, 2.0**-50, 1e-20, -1e15]
+    assert 8 * layout.n_words == 3 * 40 + 5000 * n_bytes + 3 * 8 + 2 * 24
+    total = layout.zeros()
+    for added in True, False, False, True:
+        masked = layout.mask(layout.limbs(values, 4), [Mask(bytes(32), added)])
+        layout.add(total, layout.words(masked))
+    assert_array_equal(layout.decode(total), 4 * values)
+
+
+@pytest.mark.parametrize(("value", "problem"), [(-1024, "could overflow"), (np.nan, "NaN")])
+def test_a_value_beyond_its_bound_is_refused(value, problem):
+    plan = Plan({"h": (2,)}, averaged=False, bounds={"h": 1000})
+    with pytest.raises(ValueError, match=problem):
+        Layout(formats_of(plan, True, False, 4)).limbs(np.array([1.0, value]), 4)
+
+
+@pytest.mark.parametrize(("share", "most"), [(1 / 3, 1e-7), (1 / 2, 1e-3)])
+def test_the_chance_that_colluding_clients_cut_the_ring_is_as_the_guide_says(share, most):
+    """They must fill the seats that follow two others. No count of clients does worse."""
+    for count in range(18, 2100):
+        bad, seats = int(share * count), 2 * reach(count)
+        assert comb(count - bad, 2) * comb(bad, seats) / comb(count - 2, seats) < most

@@ -32,14 +32,27 @@ class Mock(Wire):
 
     def __init__(self, n_clients=4, **options):
         super().__init__(SecureSum(), n_clients, SIZE, on_client_error="raise", **options)
+        self.names.sort()
 
     def agree(self, alter=lambda name, listed: None):
         fresh = [self.send(n, Packet({"step": "keys", "round": 0})).arrays for n in self.names]
+        lots = []
         for name in self.names:
             listed = {f"{key}s": np.array([each[key] for each in fresh]) for key in fresh[0]}
             alter(name, listed)
-            self.send(name, Packet({"step": "agree", "round": 0}, listed))
+            lots.append(
+                self.send(name, Packet({"step": "agree", "round": 0}, listed)).arrays["lot"]
+            )
+        self.lots = np.array(lots)
         return self
+
+    def seat(self, name):
+        self.send(name, Packet({"step": "seat", "round": 0}, {"lots": self.lots}))
+
+    def partners(self, name, **changes):
+        """Ask a client for an upload, and return those with whom it has shared a mask so far."""
+        self.ask(name, **changes)
+        return set(np.array(self.names)[self.states[name]["pair keys"]["linked"]])
 
     def ask(self, name, number=1, w=0.0, stage=0, results=None, **changes):
         header = {"step": "mask", "round": number, "counter": number, "members": self.names}
@@ -184,6 +197,7 @@ def stranger(keys):
     ("alter", "problem"),
     [
         (swap(0, stranger), "not its own"),
+        (lambda name, listed: listed["commitments"].fill(0), "commitment listed .* not its own"),
         (swap(1, lambda keys: keys[2]), "listed twice"),
         (lambda name, listed: listed.update(keys=listed["keys"][:3]), "shape"),
     ],
@@ -194,6 +208,34 @@ def test_a_wrong_list_of_keys_is_refused_for_good(alter, problem):
         mock.agree(alter)
     with pytest.raises(MalformedPacketError, match="no keys have been agreed"):
         mock.ask("0")
+    with pytest.raises(MalformedPacketError, match="out of turn"):
+        mock.send("0", Packet({"step": "seat", "round": 0}))
+
+
+def test_the_coordinator_cannot_choose_a_clients_partners():
+    """Neither by the order of the members, nor by the names: each run draws them anew."""
+    drawn = []
+    for mock in Mock(50).agree(), Mock(50).agree():
+        mock.seat("0")
+        drawn.append(mock.partners("0"))
+        shuffled = np.random.default_rng(0).permutation(mock.names).tolist()
+        assert mock.partners("0", number=2, members=shuffled) == drawn[-1]
+    assert len(drawn[0]) == len(drawn[1]) == 16
+    assert drawn[0] != drawn[1]
+
+
+def test_a_lot_cannot_be_changed_once_the_others_are_known():
+    mock = Mock(20).agree()
+    mock.lots[7, 0] ^= 1
+    with pytest.raises(MalformedPacketError, match="a lot is not the one"):
+        mock.seat("0")
+    assert len(mock.partners("0")) == 19
+
+
+def test_members_that_the_coordinator_chose_are_all_partners():
+    mock = Mock(24, privacy=DifferentialPrivacy(), selection=RandomSelection(0.9)).agree()
+    mock.seat("0")
+    assert mock.partners("0", members=mock.names[:-1]) == set(mock.names[1:-1])
 
 
 def signing(pinned, on_peers=None):

@@ -12,14 +12,14 @@ from toy_method import MeanSelector, toy_data
 from skfedfs.federation import ClientError, Federation, SecureSum
 from skfedfs.federation.engine._channel import QuorumError
 from skfedfs.federation.faults import Failing
-from skfedfs.federation.privacy._fixed_point import limbs
+from skfedfs.federation.privacy._fixed_point import FixedPoint, limbs
+from skfedfs.federation.privacy._layout import Layout
 from skfedfs.federation.privacy._masking import (
     MASK_KEY,
     SELF_MASK,
     STEPS,
     Mask,
     Roster,
-    add_masks,
     fingerprint,
 )
 from skfedfs.federation.privacy._primitives import MASK_BLOCK, KeyPair, combine, new_seed, split
@@ -30,16 +30,18 @@ LAYOUT = wide(1000)
 
 
 def without(words, masks):
-    return LAYOUT.words(add_masks(limbs(words).astype(np.int64), [-mask for mask in masks]))
+    return LAYOUT.words(LAYOUT.mask(limbs(words).astype(np.int64), [-mask for mask in masks]))
 
 
 def test_a_mask_is_aes_in_counter_mode_with_a_nonce_for_each_block():
-    key, size = bytes(range(32)), 2 * MASK_BLOCK + 10
-    starts = [block.to_bytes(12) + (2).to_bytes(4) for block in range(3)]
+    """Two blocks for the entries of one word, and then two for the limbs of the others."""
+    key, short, long = bytes(range(32)), MASK_BLOCK // 8 + 10, MASK_BLOCK // 16 + 10
+    layout = Layout([(FixedPoint(128, 64), long), (FixedPoint(64, 0), short)])
+    starts = [block.to_bytes(12) + (2).to_bytes(4) for block in range(4)]
     ciphers = [Cipher(algorithms.AES(key), modes.CTR(start)).encryptor() for start in starts]
-    stream = b"".join(cipher.update(bytes(4 * MASK_BLOCK)) for cipher in ciphers)
-    masked = add_masks(np.zeros(size, dtype=np.int64), [Mask(key)])
-    assert masked.astype("<u4").tobytes() == stream[: 4 * size]
+    streams = [cipher.update(bytes(MASK_BLOCK)) for cipher in ciphers]
+    words = layout.words(layout.mask(layout.zeros(), [Mask(key)]))
+    assert words.tobytes() == streams[0] + streams[1][:80] + streams[2] + streams[3][:160]
 
 
 def test_a_long_vector_is_unmasked_around_a_dropout():
