@@ -19,6 +19,8 @@ from skfedfs.model_selection.scoring._method import metrics_of
 
 #: The folds in which a client judges its own model, if the search left whole clients out.
 _OWN_FOLDS = 5
+#: In one process so many clients get a search of their own. A simulation takes the largest first.
+_MOST_ALONE = 10
 
 
 def own_view(client: Host, chosen: Candidate, result: Any) -> pd.DataFrame:
@@ -35,6 +37,10 @@ def own_view(client: Host, chosen: Candidate, result: Any) -> pd.DataFrame:
     together = {"model": "joint", "columns": result.evidence_.columns, "problem": ""}
     rows = [together | _means(pd.DataFrame(joint))]
     try:
+        if (so_far := result.evidence_.own) is not None and len(so_far) >= 2 * _MOST_ALONE:
+            raise ValueError(
+                f"In one process only the {_MOST_ALONE} largest sites are fitted alone."
+            )
         alone = _alone(client, chosen, result, folds[0].count or _OWN_FOLDS)
     except (ValueError, ClientError) as error:  # such as a label that never varies here
         rows.append({"model": "alone", "columns": None, "problem": str(error)})

@@ -25,6 +25,7 @@ from skfedfs.summaries._noisy_histograms import with_total as with_total
 from skfedfs.summaries._private_histograms import PrivateHistograms as PrivateHistograms
 from skfedfs.summaries._quantiles import Quantiles as Quantiles
 from skfedfs.summaries._quantiles import Quartiles as Quartiles
+from skfedfs.summaries._sums import Sites as Sites
 from skfedfs.summaries._sums import added as added
 from skfedfs.summaries._sums import inner_products as inner_products
 from skfedfs.summaries._sums import mean_of as mean_of

@@ -73,6 +73,7 @@ class AfterSummary(Method, ClientHalf):
         self._outline = then(np.ones(first.shape))
         self._latest = b"", self._outline  # every client and round asks for the same one
         self.in_blocks = first.in_blocks and self._outline.in_blocks
+        self.merges = first.merges and self._outline.merges
         self.min_rows, self.memory_advice = self._outline.min_rows, self._outline.memory_advice
 
     def client(self) -> ClientHalf:

@@ -46,7 +46,7 @@ class CurveKnots(Method, ClientHalf):
 
     n_features: int
 
-    exact = in_blocks = True
+    exact = in_blocks = merges = True
     max_rounds = 7
     memory_advice = "Use fewer columns."
 

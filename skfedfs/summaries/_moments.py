@@ -70,7 +70,7 @@ class Moments(Method, ClientHalf):
     n_features: int
     variances: bool = True
 
-    exact = in_blocks = True
+    exact = in_blocks = merges = True
     max_rounds = 2
 
     @property
@@ -98,7 +98,7 @@ class Moments(Method, ClientHalf):
         rng: np.random.Generator,
         weights: Array | None = None,
     ) -> Arrays:
-        sums = self._sums(X, Y, request.get("shift"), *(() if weights is None else (weights,)))
+        sums = self._sums(X, Y, state, request.get("shift"), weights)
         if not self.variances:
             del sums["xx"]
         if not all(np.isfinite(each).all() for each in sums.values()):
@@ -106,7 +106,7 @@ class Moments(Method, ClientHalf):
         return sums
 
     def _sums(
-        self, X: Matrix, Y: Matrix, shift: Array | None, weights: Array | None = None
+        self, X: Matrix, Y: Matrix, state: Arrays, shift: Array | None, weights: Array | None
     ) -> Arrays:
         return column_sums(X, shift, weights=weights)
 

@@ -74,7 +74,7 @@ class Quantiles(Method, ClientHalf):
     n_features: int
     levels: tuple[float, ...]
 
-    exact = in_blocks = True
+    exact = in_blocks = merges = True
     memory_advice = "Use fewer columns."
     #: A quantile is off by at most this share of its column's interquartile range.
     tolerance = 1e-4

@@ -31,6 +31,38 @@ def mean_of(total: Array, count: Array | float) -> Array:
     return total / np.where(count > 0, count, np.inf)
 
 
+class Sites:
+    """The clients whose rows lie one after another in a call of a method that `merges`."""
+
+    def __init__(self, sizes: Array) -> None:
+        self.sizes, self.starts = sizes, np.cumsum(sizes) - sizes
+
+    @classmethod
+    def of(cls, state: Arrays) -> "Sites | None":
+        """Return them, or None in the call of one client."""
+        return cls(state["sizes"]) if "sizes" in state else None
+
+    def sums(self, values: Array, axis: int = 0) -> Array:
+        """Sum over each site's rows."""
+        return np.add.reduceat(values, self.starts, axis=axis)
+
+    def spread(self, values: Array, axis: int = 0) -> Array:
+        """Give each row the value of its site."""
+        return np.repeat(values, self.sizes, axis=axis)
+
+    def centred(self, Z: Array) -> Array:
+        """Subtract each site's means. A column that is constant there becomes exactly 0."""
+        Z = Z - self.spread(Z[self.starts])
+        return Z - self.spread(self.sums(Z) / self.sizes[:, None])
+
+    def products(self, values: Array, Z: Array) -> Array:
+        """Sum each row of `values` times Z by site, into the shape (values, sites, columns)."""
+        count, n_rows = values.shape
+        edges = np.append(np.add.outer(n_rows * np.arange(count), self.starts), values.size)
+        apart = sparse.csr_array((values.ravel(), np.tile(np.arange(n_rows), count), edges))
+        return (apart @ Z).reshape(count, len(self.sizes), -1)
+
+
 def whole(counts: Array) -> Array:
     """Take the rounding out of summed counts. Sums of weights need not be whole numbers."""
     return np.where(np.abs(counts - np.rint(counts)) < 1e-9, np.rint(counts), counts)

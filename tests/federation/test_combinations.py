@@ -30,7 +30,7 @@ from skfedfs.federation.engine._bundle import Bundle
 from skfedfs.federation.engine._conductor import conduct
 from skfedfs.federation.engine._packet import Packet
 from skfedfs.federation.faults import Failing, Scaling
-from skfedfs.federation.simulation._simulate import deal
+from skfedfs.federation.simulation._dealing import deal
 from skfedfs.federation.simulation._threads import LocalRuntime
 
 GUIDE = Path(__file__).resolve().parents[2] / "docs" / "guide" / "federation.md"

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import expit
 
 from skfedfs._utils import Array, Matrix, dense
+from skfedfs.summaries import Sites
 
 #: The logits, the true labels and the counts of a block of rows.
 Rows = tuple[Array, Array, Array | float]
@@ -47,11 +48,18 @@ def losses_of(logits: Array, truth: Array, counts: Array | float) -> Array:
     return (losses * counts).sum(axis=(1, 2))
 
 
-def intercept_sums(logits: Array, truth: Array, counts: Array | float) -> tuple[Array, Array]:
-    """Return the gradient, as a column, and the Hessian for a shift of each output's logits."""
+def intercept_sums(
+    logits: Array, truth: Array, counts: Array | float, sites: Sites | None = None
+) -> tuple[Array, Array]:
+    """Return the gradient, as a column, and the Hessian for a shift of each output's logits.
+
+    For one output there may be several `sites`, each with a column of its own.
+    """
     chances = chances_of(logits)
-    gradient = ((chances - truth) * counts).sum(axis=2, keepdims=True)
-    counted = chances * counts
+    errors, counted = (chances - truth) * counts, chances * counts
+    if sites is not None:
+        return sites.sums(errors, 2), sites.sums(counted * (1 - chances), 2)
+    gradient = errors.sum(axis=2, keepdims=True)
     if logits.shape[1] == 1:
         return gradient, (counted * (1 - chances)).sum(axis=2, keepdims=True)
     own = counted.sum(axis=2, keepdims=True) * np.eye(logits.shape[1])
@@ -60,7 +68,7 @@ def intercept_sums(logits: Array, truth: Array, counts: Array | float) -> tuple[
 
 def solved(hessian: Array, ridge: Array | float, right: Array) -> Array:
     """Return (hessian + ridge · I)⁻¹ · right, for each problem's intercepts."""
-    if hessian.shape[1] == 1:
+    if 1 in hessian.shape[1:]:  # one output, at one site or at several
         return right / (hessian + ridge)
     return np.linalg.solve(hessian + ridge * np.eye(hessian.shape[1]), right)
 
@@ -72,14 +80,18 @@ def cut(step: Array) -> Array:
     return step / np.maximum(np.ptp(step, axis=1, keepdims=True) / _LONGEST, 1)
 
 
-def site_intercepts(parts: Sequence[Rows], precisions: Array, start: Array) -> tuple[Array, Array]:
+def site_intercepts(
+    parts: Sequence[Rows], precisions: Array, start: Array, sites: Sites | None = None
+) -> tuple[Array, Array]:
     """Find the u that minimises the loss of logits + u, plus precision · u² / 2.
 
-    Returns u, as (problems, outputs, 1), and the loss's Hessian in it.
+    Returns u, as (problems, outputs, sites), and the loss's Hessian in it. Several `sites` must
+    be in one part.
     """
     own, precisions = start, precisions[:, None, None]
     for _ in range(_MOST_STEPS):
-        gradient, hessian = intercept_sums(parts[0][0] + own, *parts[0][1:])
+        added = own if sites is None else sites.spread(own, 2)
+        gradient, hessian = intercept_sums(parts[0][0] + added, *parts[0][1:], sites)
         for logits, truth, counts in parts[1:]:
             more = intercept_sums(logits + own, truth, counts)
             gradient, hessian = gradient + more[0], hessian + more[1]

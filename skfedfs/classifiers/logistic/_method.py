@@ -34,6 +34,7 @@ from skfedfs.summaries import (
     CurveKnots,
     Curves,
     Moments,
+    Sites,
     added,
     column_sums,
     mean_of,
@@ -68,7 +69,7 @@ class _Opening(Moments):
     bends: Bends | None = None
 
     def _sums(
-        self, X: Matrix, Y: Matrix, shift: Array | None, weights: Array | None = None
+        self, X: Matrix, Y: Matrix, state: Arrays, shift: Array | None, weights: Array | None
     ) -> Arrays:
         n_labels = Y.shape[1]
         shift = np.zeros(self.n_features) if shift is None else shift
@@ -83,6 +84,11 @@ class _Opening(Moments):
             )
         labels = column_sums(Y, of_labels, weights=weights)
         spread = labels["xx"] - labels["x"] * mean_of(labels["x"], labels["n"])
+        if sites := Sites.of(state):
+            truth, counts = outcomes(Y, weights)
+            counts = np.ones_like(truth) if counts is None else counts
+            n, cases = sites.sums(counts, 1), sites.sums(truth * counts, 1)
+            spread = (cases - cases * mean_of(cases, n)).sum(axis=1)
         within = {"n": labels["n"], "x": np.zeros(n_labels), "xx": spread}
         return {name: np.concatenate([terms[name], labels[name], within[name]]) for name in terms}
 
@@ -95,6 +101,7 @@ class _Rounds(Method, ClientHalf):
         self, setting: Setting, options: Options, bends: Bends | None, moments: Array
     ) -> None:
         self._facts = setting, options, bends, moments
+        self.merges = not setting.multiclass or setting.n_labels <= 2
 
     @cached_property
     def problem(self) -> Problem:
@@ -144,7 +151,10 @@ class _Rounds(Method, ClientHalf):
         elif asked != NOTHING:
             raise ValueError("The request's 'curvature' is none that this model sends.")
         unitless = tuple(name for name in shapes if name != "losses")
-        return Plan(shapes, averaged=False, nature="statistic", unitless=unitless)
+        # The terms are standardised, so no curvature exceeds a quarter of the rows.
+        most = 4.0 * max(problem.n_rows, problem.n_recorded.max())
+        bounds = {"curvature": most} if asked != NOTHING else {}
+        return Plan(shapes, averaged=False, nature="statistic", unitless=unitless, bounds=bounds)
 
     def memory(self, sizes: list[int], n_workers: int, density: float | None) -> float:
         setting, options = self._facts[:2]
@@ -166,28 +176,35 @@ class _Rounds(Method, ClientHalf):
             parts = (self._sums(request, d, d.times(request["weights"]), *r) for d, *r in read())
             return self._packed(added(parts))
 
-        labels, precisions = request["labels"], request["precisions"]
+        labels, precisions, sites = request["labels"], request["precisions"], Sites.of(state)
         rows = [(design.times(request["weights"]), *rest) for design, *rest in read()]
-        latest = state["own"].copy() if "own" in state else np.zeros(Y.shape[1])
-        own, hessian = site_intercepts(rows, precisions, latest[labels][:, :, None])
-        latest[labels], state["own"] = own[:, :, 0], latest
+        shape = Y.shape[1], 1 if sites is None else len(sites.sizes)
+        latest = state["own"].copy() if "own" in state else np.zeros(shape)
+        own, hessian = site_intercepts(rows, precisions, latest[labels], sites)
+        latest[labels], state["own"] = own, latest
+        by_row = own if sites is None else sites.spread(own, 2)
         sums = added(
-            self._sums(request, design, logits + own, truth, counts)
+            self._sums(request, design, logits + by_row, truth, counts)
             for (design, _, _), (logits, truth, counts) in zip(read(), rows, strict=True)
         )
         squares, ridge = (own * own).sum(axis=(1, 2)), precisions[:, None, None]
         sums["losses"] += precisions * squares / 2
+        if sites is not None and float(request["curvature"]) != NOTHING:
+            chances = chances_of(rows[0][0] + by_row)
+            doubts = chances * (1 - chances) * rows[0][2]
+            sums["edge"] = sites.products(doubts[:, 0], state["terms"])
         if "diagonal" in sums:
-            edge = sums.pop("edge")
-            sums["diagonal"] -= edge**2 / (edge[:, :, -1:] + ridge)
+            lost = sums["edge"] ** 2 / (sums["edge"][:, :, -1:] + ridge)
+            sums["diagonal"] -= lost if sites is None else lost.sum(axis=1, keepdims=True)
         elif "hessians" in sums:
             width = request["weights"].shape[2]
-            edge = sums["hessians"][:, width - 1 :: width]
+            edge = sums["hessians"][:, width - 1 :: width] if sites is None else sums["edge"]
             inverse = solved(edge[:, :, width - 1 :: width], ridge, edge)
             sums["hessians"] -= edge.transpose(0, 2, 1) @ inverse
         if "shifts" in request:
             shares, shifts = solved(hessian, ridge, hessian), request["shifts"][:, :, None]
-            sums["sites"] = np.array([squares, shares.trace(0, 1, 2), (shares**2).sum(axis=(1, 2))])
+            determined = shares.trace(0, 1, 2) if sites is None else shares.sum(axis=(1, 2))
+            sums["sites"] = np.array([squares, determined, (shares**2).sum(axis=(1, 2))])
             pooled = (intercept_sums(logits + shifts, *rest) for logits, *rest in rows)
             sums |= added({"pooled": np.concatenate(each, axis=2)} for each in pooled)
         return self._packed(sums)
@@ -197,7 +214,7 @@ class _Rounds(Method, ClientHalf):
     ) -> Iterator[_Block]:
         """Yield the design, the truth and the counts of these labels, block by block."""
         problem, first = self.problem, labels[:, :1]
-        if state.get("stamp") != self._stamp and self._keeps(X, Y):
+        if state.get("stamp") != self._stamp and ("sizes" in state or self._keeps(X, Y)):
             parts = (problem.design(x) for x, _ in weighted_blocks(X, weights=None))
             state["terms"] = np.vstack([design.terms for design in parts])
             state["truth"], counts = outcomes(Y, weights)

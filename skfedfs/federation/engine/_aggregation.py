@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -110,6 +111,10 @@ class Aggregator:
             Packet(header if compression is None else header | {"in_step": in_step}, task.arrays)
             for in_step in (False, True)
         ]
+        if summed := self.channel.ask_merged(versions[0], len(names), partial(read, "")):
+            self.heard.update(names)
+            yield _Share(names, summed, 1.0)
+            return
         packets = {name: versions[name in memories] for name in names}
         for name, arrays in self.channel.ask(packets, read):
             self.heard.add(name)

@@ -36,6 +36,9 @@ class Ledger:
 class Channel:
     """Exchanges packets through a runtime, on behalf of the round loop and its parts."""
 
+    #: In a simulation, gives the sum of all clients' answers to a packet.
+    merged: Callable[[Packet], Packet] | None = None
+
     def __init__(
         self, runtime: Runtime, *, skip: bool, screened: bool = False, timeout: float | None = None
     ) -> None:
@@ -77,6 +80,19 @@ class Channel:
                 yield name, value
         for name, failure in failures:
             self._fail(name, failure)
+
+    def ask_merged(self, packet: Packet, n_clients: int, read: Callable[[Packet], T]) -> T | None:
+        """Return the sum of the answers as `read` takes it, or None if each must be asked."""
+        if self.merged is None:
+            return None
+        try:
+            value = read(answer := self.merged(packet))
+        except ValueError:  # asked in turn, the client at fault is named
+            self.merged = None
+            return None
+        self.ledger.bytes_down += n_clients * packet.nbytes
+        self.ledger.bytes_up += n_clients * answer.nbytes
+        return value
 
     def twin(self) -> "Channel":
         """Return a channel with the same clients and policy, and a ledger of its own."""

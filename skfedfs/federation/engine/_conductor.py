@@ -30,8 +30,13 @@ from skfedfs.federation.privacy._layout import formats_of
 from skfedfs.federation.privacy._pairwise import agree_keys
 from skfedfs.federation.simulation._threads import single_threaded
 
+#: For a stage, returns what `Channel.merged` is to be.
+Merged = Callable[[int], Callable[[Packet], Packet] | None]
 
-def conduct(run: Run, runtime: Runtime, *, together: bool = True) -> Any:
+
+def conduct(
+    run: Run, runtime: Runtime, *, together: bool = True, merged: Merged | None = None
+) -> Any:
     """Fit `run` with the clients that `runtime` reaches, and return the fitted estimator.
 
     Without `together` the stages take turns, which gives the same result in less memory.
@@ -49,6 +54,7 @@ def conduct(run: Run, runtime: Runtime, *, together: bool = True) -> Any:
         while True:
             with tqdm(desc=title, unit="round", disable=not title) as bar:
                 conductor = _Conductor(run, runtime, attempt, together, bar, channel.ledger)
+                conductor.merged = merged
                 try:
                     return run.finish(conductor.fit)
                 except _Lost as lost:
@@ -102,6 +108,8 @@ class _Lane:
 
 
 class _Conductor:
+    merged: Merged | None
+
     def __init__(
         self, run: Run, runtime: Runtime, attempt: int, together: bool, bar: tqdm, greeting: Ledger
     ) -> None:
@@ -163,6 +171,7 @@ class _Conductor:
         channel = Channel(
             lane, skip=federation.on_client_error == "skip", screened=bool(federation._defences)
         )
+        channel.merged = self.merged(index) if self.merged else None
         channel.ledger, self.opening = replace(self.opening, left_out=dict(run.gone)), Ledger()
         clients = {name: ClientRecord(n, self.latency[name]) for name, n in lane.sizes.items()}
         outcome = run_rounds(method, federation, channel, clients, run.seed_of(index), show)

@@ -224,6 +224,10 @@ class Method(ABC):
     in_blocks : bool, default=False
         Whether the client half reads X by `shape` and in slices of rows alone. X then comes in
         its own type, and is never copied whole.
+    merges : bool, default=False
+        Whether one call of the client half can return the sum of many clients' uploads, which a
+        long simulation then makes. It gets their dense rows one after another and, in place of
+        what `prepare` returns, ``state["sizes"]`` with their counts. No plan may be averaged.
     takes_steps : bool, default=False
         Whether some of its plans are of the nature "step", which `FoolsGold` needs.
     min_rows : int, default=1
@@ -236,6 +240,7 @@ class Method(ABC):
 
     exact: bool = False
     in_blocks: bool = False
+    merges: bool = False
     takes_steps: bool = False
     min_rows: int = 1
     max_rounds: int | None = None

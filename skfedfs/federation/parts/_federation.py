@@ -107,6 +107,11 @@ class Federation(Part):
             fault._check()
 
     @property
+    def _plain(self) -> bool:
+        """Whether nothing looks at a single client or its upload."""
+        return all(value in (None, "raise") for value in vars(self).values())
+
+    @property
     def _defences(self) -> list[Defence]:
         screening = self.screening
         return [screening] if isinstance(screening, Defence) else list(screening or ())
