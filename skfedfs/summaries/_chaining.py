@@ -100,9 +100,11 @@ class AfterSummary(Method, ClientHalf):
         request: Arrays,
         rng: np.random.Generator,
         weights: Array | None = None,
+        **by_row: Array,
     ) -> Arrays:
         method, request = self._route(request)
-        return method.client().update(X, Y, state, request, rng, **_keyword(weights))
+        by_row = _keyword(weights) | ({} if method is self.first else by_row)
+        return method.client().update(X, Y, state, request, rng, **by_row)
 
     def _route(self, request: Arrays) -> tuple[Method, Arrays]:
         if _SUMMARY not in request:

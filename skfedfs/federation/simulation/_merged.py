@@ -59,9 +59,9 @@ class _MergedRows(ClientRows):
         """Return what gives the sum of all answers to a stage's packet, if its method merges."""
         run, fold = self.run, self.run.stages[index].fold
         method, sizes = run.method(index), [client.size(fold) for client in self._clients]
-        if not method.merges or any(
-            run.stages[j].local or run.step(j).has_own_part for j in run.before(index)
-        ):
+        grouped = self.data.groups is not None and run.stages[index].estimator.takes_groups
+        own = any(run.stages[j].local or run.step(j).has_own_part for j in run.before(index))
+        if grouped or own or not method.merges:
             return None
         X, Y = self.inputs(index)
         self._rows.clear()

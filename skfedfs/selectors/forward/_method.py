@@ -14,7 +14,7 @@ import numpy as np
 
 from skfedfs._advice import option
 from skfedfs._rows import BLOCK_ENTRIES
-from skfedfs._utils import Array, Matrix
+from skfedfs._utils import Array, Matrix, dense
 from skfedfs.federation import Arrays, ClientHalf, Method, Plan, ServerHalf
 from skfedfs.selectors.forward._blocks import Blocks
 from skfedfs.selectors.forward._pair_search import (
@@ -28,12 +28,13 @@ from skfedfs.selectors.forward._pair_search import (
 from skfedfs.selectors.forward._problem import HELD_BATCHES, TYPICAL_PICKS, Problem
 from skfedfs.selectors.forward._regression import Regression
 from skfedfs.selectors.forward._repeated_rows import design_effects
-from skfedfs.selectors.forward._sums import centred, first_sums, gram_columns
+from skfedfs.selectors.forward._sums import centred, first_sums, gram_columns, sums_within
 from skfedfs.selectors.forward._terms import PRODUCTS, Terms, checked, label_rates, with_gaps
 from skfedfs.summaries import (
     AfterSummary,
     CurveKnots,
     Curves,
+    Sites,
     added,
     mean_of,
     spread_of,
@@ -66,6 +67,10 @@ class ForwardMethod(Method, ClientHalf):
             f"count, use {option('gram', 'columns')} or {option('terms', 'linear')}, or lower "
             "n_jobs."
         )
+
+    @property
+    def merges(self) -> bool:  # type: ignore[override]
+        return self.design.terms != "pairs" and not self.design.setting.weighted
 
     @property
     def whole(self) -> bool:
@@ -156,6 +161,8 @@ class ForwardMethod(Method, ClientHalf):
         groups: Array | None = None,
     ) -> Arrays:
         terms, total = self.terms.of(request), X.shape[0] if weights is None else weights.sum()
+        if sites := Sites.of(state):
+            return self._merged(X, dense(Y), terms, sites, request, rng)
         if terms.per_site and "centre" in request:
             terms = terms.centred_at(X, Y, weights)
         if "mix" in request:
@@ -174,6 +181,30 @@ class ForwardMethod(Method, ClientHalf):
         )
         if terms.per_site:
             sums["gram"] -= np.outer(sums["x"][columns], mean_of(sums.pop("x"), total))
+        return sums
+
+    def _merged(
+        self,
+        X: Array,
+        Y: Array,
+        terms: Terms,
+        sites: Sites,
+        request: Arrays,
+        rng: np.random.Generator,
+    ) -> Arrays:
+        """Return the sum of the sites' uploads."""
+        if not terms.per_site:
+            sums = self.update(X, Y, {}, request, rng)
+        else:
+            Z = sites.centred(X if terms.curves is None else terms.curves.terms(X))
+            if "columns" in request:
+                return {"gram": gram_columns(Z, None, request["columns"])}
+            unrecorded = self.design.setting.unrecorded
+            sums = sums_within(Z, Y, sites, self._within(terms), self.whole)
+            sums["y"] = (with_gaps(Y) if unrecorded else Y).sum(axis=0)
+        if terms.curves is None and "columns" not in request:
+            wild = (wild_columns(x, x.var(axis=0)) for x in np.split(X, sites.starts[1:]))
+            sums["wild"] = sum(wild, np.zeros(X.shape[1]))
         return sums
 
     def _within(self, terms: Terms) -> Blocks | None:

@@ -13,7 +13,7 @@ from skfedfs._utils import Array, Matrix
 from skfedfs.federation import Arrays
 from skfedfs.selectors.forward._blocks import Blocks
 from skfedfs.selectors.forward._terms import label_rates
-from skfedfs.summaries import inner_products, mean_of
+from skfedfs.summaries import Sites, inner_products, mean_of
 
 
 def first_sums(
@@ -104,3 +104,14 @@ def centred(sums: Arrays, n_rows: float, n_labels: int, blocks: Blocks | None) -
         first, second = blocks.inner()
         result["inner"] = sums["inner"] - mean[first] * x[second]
     return result
+
+
+def sums_within(Z: Array, Y: Array, sites: Sites, blocks: Blocks | None, whole: bool) -> Arrays:
+    """Add up what `centred` gives at several sites, from terms that each has centred already."""
+    recorded, truth = ~np.isnan(Y), 1.0 * (Y == 1)
+    rates = mean_of(sites.sums(truth), sites.sums(1.0 * recorded))
+    T = (truth - sites.spread(rates)) * recorded
+    sums, squares = first_sums(Z, T, None, blocks, whole), sites.sums(T * T)
+    del sums["x"]
+    sums["xxtt"] = sites.sums(Z * Z).T @ mean_of(squares, sites.sizes[:, None] - 1)
+    return sums | {"tt": squares.sum(axis=0)}

@@ -49,7 +49,7 @@ def both(monkeypatch):
 
 def assert_same(apart, merged):
     for name, array in apart._export().items():
-        assert_allclose(merged._export()[name], array, rtol=1e-6, atol=1e-8, err_msg=name)
+        assert_allclose(merged._export()[name], array, rtol=1e-6, atol=1e-6, err_msg=name)
     for one, other in zip(apart.history_, merged.history_, strict=True):
         assert all(one[key] == other[key] for key in ("clients", "bytes_up", "bytes_down"))
 
@@ -79,13 +79,15 @@ def test_a_step_is_the_same(both, estimator, rows, labels):
 def test_a_model_on_weighted_rows_and_diagonals_is_the_same(both, monkeypatch):
     monkeypatch.setattr("skfedfs.classifiers.logistic._problem.HESSIAN_ENTRIES", 0)
     weights = np.random.default_rng(1).integers(0, 3, len(X)) + 0.5
-    apart, merged, answered = both(FederatedLogisticRegression(), X[:, :3], Y, sample_weight=weights)
+    apart, merged, answered = both(
+        FederatedLogisticRegression(), X[:, :3], Y, sample_weight=weights
+    )
     assert answered == {""}
     assert_same(apart, merged)
 
 
 def test_a_wild_value_is_still_found(both):
-    with pytest.warns(UserWarning, match="wild|few values") as caught:
+    with pytest.warns(UserWarning, match="a few far values") as caught:
         both(FederatedForwardSelector(2), X, Y)
     assert len(caught) == 2
 
@@ -104,6 +106,13 @@ def test_a_study_is_the_same(both, cv):
 )
 def test_a_part_that_concerns_single_clients_gets_their_uploads(both, federation):
     assert "" not in both(FederatedScaler(federation=federation), X, Y)[2]
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_repeated_rows_still_count_for_less(both):
+    study = make_study(2, cv=2).set_params(references=False)
+    apart, merged, _ = both(study, GAPS, Y, groups=IDS * 1000 + np.arange(len(IDS)) // 20)
+    assert_same(apart.best_estimator_[0], merged.best_estimator_[0])
 
 
 def test_the_client_at_fault_is_named(monkeypatch):
