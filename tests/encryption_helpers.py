@@ -13,16 +13,19 @@ from skfedfs.federation.engine._channel import Channel
 from skfedfs.federation.engine._packet import Packet
 from skfedfs.federation.engine._runtime import Reply
 from skfedfs.federation.privacy._fixed_point import FixedPoint, limbs
-from skfedfs.federation.privacy._layout import Layout
+from skfedfs.federation.privacy._vector_layout import VectorLayout
 
 
 def wide(size):
-    return Layout([(FixedPoint.choose(exact=True), size)])
+    return VectorLayout([(FixedPoint.choose(exact=True), size)])
 
 
 def looks_uniform(words):
-    """Test each 32-bit place of wide entries: a plain number's top ones are all 0 or all 1."""
-    places = limbs(words).reshape(10, -1)
+    """Test each 32-bit place of wide entries: a plain number's top ones are all 0 or all 1.
+
+    The lowest is left out, since twice a uniform number is even.
+    """
+    places = limbs(words).reshape(10, -1)[1:]
     counts = [np.bincount(place.copy().view(np.uint8), minlength=256) for place in places]
     return chisquare(counts, axis=1).pvalue.min() > 1e-9
 

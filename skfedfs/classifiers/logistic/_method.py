@@ -151,9 +151,9 @@ class _Rounds(Method, ClientHalf):
         elif asked != NOTHING:
             raise ValueError("The request's 'curvature' is none that this model sends.")
         unitless = tuple(name for name in shapes if name != "losses")
-        # The terms are standardised, so no curvature exceeds a quarter of the rows.
+        # The terms are standardised, so no derivative exceeds the number of rows.
         most = 4.0 * max(problem.n_rows, problem.n_recorded.max())
-        bounds = {"curvature": most} if asked != NOTHING else {}
+        bounds = {name: most for name in ("gradients", "curvature") if name in shapes}
         return Plan(shapes, averaged=False, nature="statistic", unitless=unitless, bounds=bounds)
 
     def memory(self, sizes: list[int], n_workers: int, density: float | None) -> float:

@@ -46,7 +46,7 @@ class Aggregator:
 
     federation: Federation
     channel: Channel
-    standings: dict[str, ClientRecord]
+    records: dict[str, ClientRecord]
     exact: bool
     #: The clients in the last total, and the fewest noise shares that any total relied on.
     members: list[str] = field(default_factory=list)
@@ -84,14 +84,14 @@ class Aggregator:
             raise ClientError(f"The total of round {number} overflows. Scale the features down.")
         self.members, counted = sorted(merged.members), set(merged.members)
         for name in names:
-            self.standings[name].counted = name in counted
+            self.records[name].counted = name in counted
         noise = 0.0
         if federation.privacy is not None and plan.release is not None:
             noise = float(np.sqrt(merged.noises * federation.privacy._variance(plan.release)))
         return Total(merged.arrays, self._n_rows(merged), len(self.members), noise)
 
     def _n_rows(self, share: _Share) -> int:
-        return sum(self.standings[name].n_rows for name in share.members)
+        return sum(self.records[name].n_rows for name in share.members)
 
     def _gather(self, names: list[str], task: Packet, plan: Plan) -> Iterator[_Share]:
         compression = self.federation.compression
@@ -118,7 +118,7 @@ class Aggregator:
         packets = {name: versions[name in memories] for name in names}
         for name, arrays in self.channel.ask(packets, read):
             self.heard.add(name)
-            yield _Share([name], arrays, self.federation._weight(plan, self.standings[name].n_rows))
+            yield _Share([name], arrays, self.federation._weight(plan, self.records[name].n_rows))
 
     def _gather_encrypted(self, names: list[str], task: Packet, plan: Plan) -> Iterator[_Share]:
         federation, clustering = self.federation, self.federation.clustering
@@ -126,7 +126,7 @@ class Aggregator:
         groups = [names]
         if clustering is not None:
             if not self._clusters or federation.privacy is not None:
-                sizes = {name: self.standings[name].n_rows for name in names}
+                sizes = {name: self.records[name].n_rows for name in names}
                 points = clustering._profile_points(sizes)
                 self._clusters = clustering._form(points, federation._smallest_total)
             numbers = sorted({self._clusters[name] for name in names})
@@ -148,7 +148,7 @@ class Aggregator:
             quorum = order.quorum
             self.contributors = min(quorum, self.contributors or quorum)
             self.heard.update(members)
-            weights = [federation._weight(plan, self.standings[name].n_rows) for name in members]
+            weights = [federation._weight(plan, self.records[name].n_rows) for name in members]
             weight = sum(weights) if plan.averaged else 1.0
             yield _Share(members, plan._unflatten(vector / weight), weight, len(members) / quorum)
 
@@ -173,7 +173,7 @@ class Aggregator:
             observe(uploads.vectors, uploads.weights)
         for sender, reason in uploads.left_out.items():
             for name in by_sender[sender].members:
-                self.channel.ledger.left_out[name] = f"screened: {reason}"
+                self.channel.log.left_out[name] = f"screened: {reason}"
         passed = zip(uploads.senders, uploads.weights, uploads.factors, strict=True)
         return [by_sender[sender].changed(weight, factor) for sender, weight, factor in passed]
 
@@ -188,9 +188,9 @@ class Aggregator:
         if plan.nature != "step":  # a step already is a difference from the global vector
             vectors -= np.average(vectors, axis=0, weights=[share.weight for share in shares])
         for share, distance in zip(shares, polar(vectors)[0], strict=True):
-            standing = self.standings[share.members[0]]
-            standing.distance = distance
-            standing.loss = float(share.arrays[LOSS]) if by_loss else np.nan
+            record = self.records[share.members[0]]
+            record.distance = distance
+            record.loss = float(share.arrays[LOSS]) if by_loss else np.nan
         return shares
 
     def _cluster(
@@ -201,7 +201,7 @@ class Aggregator:
         )
         if by_profile:
             if not self._points:
-                sizes = {name: standing.n_rows for name, standing in self.standings.items()}
+                sizes = {name: record.n_rows for name, record in self.records.items()}
                 self._points = clustering._profile_points(sizes)
         elif shares := list(shares):
             fresh = dict(
@@ -219,20 +219,20 @@ class Aggregator:
 
     def _relay(self, shares: list[_Share], plan: Plan, clustering: Clustering) -> Iterator[_Share]:
         """Send each cluster's one message to the server, compressed if its members' were."""
-        ledger, compression = self.channel.ledger, self.federation.compression
-        ledger.bytes_to_clusters += ledger.bytes_up
-        ledger.bytes_up = 0
+        log, compression = self.channel.log, self.federation.compression
+        log.bytes_to_clusters += log.bytes_up
+        log.bytes_up = 0
         for share in shares:
             sent = arrays = share.arrays
             if compression is not None:
                 # Room for every entry that a member sent, so that little more is lost.
-                size = len(self.standings) / clustering.n_clusters
+                size = len(self.records) / clustering.n_clusters
                 codec = Compression(min(1.0, compression.keep * max(1.0, size)), compression.bits)
                 cluster = self._clusters[share.members[0]]
                 sender, receiver = self._relays.setdefault(cluster, ({}, {}))
                 sent = codec._encode(arrays, plan, sender)
                 arrays = codec._decode(sent, plan, receiver)
-            ledger.bytes_up += Packet({"n_rows": self._n_rows(share)}, sent).nbytes
+            log.bytes_up += Packet({"n_rows": self._n_rows(share)}, sent).nbytes
             yield replace(share, arrays=arrays, weight=share.weight if clustering.weighted else 1.0)
 
 

@@ -22,7 +22,7 @@ class QuorumError(ClientError):
 
 
 @dataclass
-class Ledger:
+class RoundLog:
     """What happened on the channel in one round."""
 
     bytes_up: int = 0
@@ -42,7 +42,7 @@ class Channel:
     def __init__(
         self, runtime: Runtime, *, skip: bool, screened: bool = False, timeout: float | None = None
     ) -> None:
-        self.ledger = Ledger()
+        self.log = RoundLog()
         self.clients = runtime.clients
         self._runtime = runtime
         self._skip = skip
@@ -59,21 +59,21 @@ class Channel:
         fails either way is left out. Unless failures are skipped, the first one is raised once
         all have answered, so the iterator must be run to its end.
         """
-        ledger = self.ledger
-        ledger.bytes_down += sum(packet.nbytes for packet in packets.values())
+        log = self.log
+        log.bytes_down += sum(packet.nbytes for packet in packets.values())
         failures: list[tuple[str, Exception]] = []
         for reply in self._runtime.exchange(packets, self._timeout):
             name = reply.client
-            ledger.seconds[name] = ledger.seconds.get(name, 0.0) + reply.seconds
+            log.seconds[name] = log.seconds.get(name, 0.0) + reply.seconds
             if isinstance(reply.answer, Exception):
                 failures.append((name, reply.answer))
                 continue
-            ledger.bytes_up += reply.answer.nbytes
+            log.bytes_up += reply.answer.nbytes
             try:
                 value = read(name, reply.answer)
             except MalformedPacketError as error:
                 if self._screened:
-                    ledger.left_out[name] = f"screened: {error}"
+                    log.left_out[name] = f"screened: {error}"
                 else:
                     failures.append((name, error))
             else:
@@ -90,20 +90,28 @@ class Channel:
         except ValueError:  # asked in turn, the client at fault is named
             self.merged = None
             return None
-        self.ledger.bytes_down += n_clients * packet.nbytes
-        self.ledger.bytes_up += n_clients * answer.nbytes
+        self.log.bytes_down += n_clients * packet.nbytes
+        self.log.bytes_up += n_clients * answer.nbytes
         return value
 
+    def absences(self) -> str:
+        """Say why each client that was asked is left out of this round."""
+        return " ".join(
+            f"Client {self.clients[name]!r} {reason.rstrip('.')}."
+            for name, reason in self.log.left_out.items()
+            if reason != "not selected"
+        )
+
     def twin(self) -> "Channel":
-        """Return a channel with the same clients and policy, and a ledger of its own."""
+        """Return a channel with the same clients and policy, and a log of its own."""
         twin = copy.copy(self)
-        twin.ledger = Ledger()
+        twin.log = RoundLog()
         return twin
 
-    def close_round(self) -> Ledger:
-        """Return the ledger so far and start a new one."""
-        ledger, self.ledger = self.ledger, Ledger()
-        return ledger
+    def close_round(self) -> RoundLog:
+        """Return the log so far and start a new one."""
+        log, self.log = self.log, RoundLog()
+        return log
 
     def _fail(self, name: str, error: Exception) -> None:
         reason = f"{type(error).__name__}: {error}"
@@ -113,8 +121,8 @@ class Channel:
                 f"{message} To go on without a failing client, use "
                 f"{option('on_client_error', 'skip')}."
             ) from error
-        self.ledger.left_out[name] = f"failed: {reason}"
-        self.ledger.failed.add(name)
+        self.log.left_out[name] = f"failed: {reason}"
+        self.log.failed.add(name)
         if name not in self._warned:
             self._warned.add(name)
             warnings.warn(f"{message} It is left out; see history_.", stacklevel=2)

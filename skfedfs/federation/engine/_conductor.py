@@ -18,16 +18,17 @@ from greenlet import getcurrent, greenlet
 from tqdm.auto import tqdm
 
 from skfedfs.federation.engine._bundle import Bundle
-from skfedfs.federation.engine._channel import Channel, ClientError, Ledger
+from skfedfs.federation.engine._channel import Channel, ClientError, RoundLog
 from skfedfs.federation.engine._folds import Fold
-from skfedfs.federation.engine._loop import greet, run_rounds
+from skfedfs.federation.engine._greeting import greet
+from skfedfs.federation.engine._loop import run_rounds
 from skfedfs.federation.engine._packet import MalformedPacketError, Packet
 from skfedfs.federation.engine._run import Run
 from skfedfs.federation.engine._runtime import Reply, Runtime
 from skfedfs.federation.engine._totals import Order, fill, shared
 from skfedfs.federation.parts._selection import ClientRecord
-from skfedfs.federation.privacy._layout import formats_of
 from skfedfs.federation.privacy._pairwise import agree_keys
+from skfedfs.federation.privacy._vector_layout import formats_of
 from skfedfs.federation.simulation._threads import single_threaded
 
 #: For a stage, returns what `Channel.merged` is to be.
@@ -46,14 +47,14 @@ def conduct(
     title = type(run.estimator).__name__ if verbose else None
     with single_threaded():
         channel = Channel(runtime, skip=run.skips, timeout=run.timeout)
-        run.sizes, run.part_sizes = greet(channel, run.ids, run.n_parts)
-        run.gone = channel.ledger.left_out
+        run.sizes, run.part_sizes = greet(channel, run.n_parts)
+        run.gone = channel.log.left_out
         if any(federation._pairwise for federation in run.federations):
             agree_keys(channel, run.names)
         attempt = 0
         while True:
             with tqdm(desc=title, unit="round", disable=not title) as bar:
-                conductor = _Conductor(run, runtime, attempt, together, bar, channel.ledger)
+                conductor = _Conductor(run, runtime, attempt, together, bar, channel.log)
                 conductor.merged = merged
                 try:
                     return run.finish(conductor.fit)
@@ -85,7 +86,7 @@ def _without(run: Run, name: str, reason: str) -> Run:
     return replace(run.fresh(), sizes=sizes, gone=run.gone | {name: reason})
 
 
-class _Lane:
+class _FoldRuntime:
     """The runtime of the stages on one fold, which reach their clients through the conductor."""
 
     def __init__(self, run: Run, fold: Fold) -> None:
@@ -111,17 +112,23 @@ class _Conductor:
     merged: Merged | None
 
     def __init__(
-        self, run: Run, runtime: Runtime, attempt: int, together: bool, bar: tqdm, greeting: Ledger
+        self,
+        run: Run,
+        runtime: Runtime,
+        attempt: int,
+        together: bool,
+        bar: tqdm,
+        greeting: RoundLog,
     ) -> None:
         self.run, self.runtime, self.attempt, self.together = run, runtime, attempt, together
         self.bar, self.latency, self.timeout = bar, greeting.seconds, run.timeout
         #: The bytes of the greeting and the keys, which count for the first stage.
-        self.opening = Ledger(greeting.bytes_up, greeting.bytes_down)
+        self.opening = RoundLog(greeting.bytes_up, greeting.bytes_down)
         #: A stage copes with a lost client by itself, unless other stages must match it.
         self.may_lose = run.skips and not run.private and len(run.federations) > 1
         #: The results that each client has.
         self.told: dict[str, frozenset[int]] = dict.fromkeys(sorted(run.sizes), frozenset())
-        self.lanes: dict[Fold, _Lane] = {}
+        self.by_fold: dict[Fold, _FoldRuntime] = {}
         self.live: dict[_Task, greenlet] = {}
         self.asking: dict[_Task, Mapping[str, Packet]] = {}
         #: The totals that stages wait for, those of them not yet begun, and what schemes remember.
@@ -157,9 +164,9 @@ class _Conductor:
 
     def _play(self, index: int, begun: int) -> None:
         run, fold = self.run, self.run.stages[index].fold
-        if fold not in self.lanes:
-            self.lanes[fold] = _Lane(run, fold)
-        lane, method, federation = self.lanes[fold], run.method(index), run.federation(index)
+        if fold not in self.by_fold:
+            self.by_fold[fold] = _FoldRuntime(run, fold)
+        runtime, method, federation = self.by_fold[fold], run.method(index), run.federation(index)
         ends = [run.outcomes[j].start + len(run.outcomes[j].history) for j in run.needs(index)]
         start = max([begun, *ends])
 
@@ -169,15 +176,15 @@ class _Conductor:
             self.bar.update(max(0, start + number - self.bar.n))
 
         channel = Channel(
-            lane, skip=federation.on_client_error == "skip", screened=bool(federation._defences)
+            runtime, skip=federation.on_client_error == "skip", screened=bool(federation._defences)
         )
         channel.merged = self.merged(index) if self.merged else None
-        channel.ledger, self.opening = replace(self.opening, left_out=dict(run.gone)), Ledger()
-        clients = {name: ClientRecord(n, self.latency[name]) for name, n in lane.sizes.items()}
+        channel.log, self.opening = replace(self.opening, left_out=dict(run.gone)), RoundLog()
+        clients = {name: ClientRecord(n, self.latency[name]) for name, n in runtime.sizes.items()}
         outcome = run_rounds(method, federation, channel, clients, run.seed_of(index), show)
         if self.may_lose and outcome.failures:
             raise _Lost(*next(iter(outcome.failures.items())))
-        run.adopt(index, replace(outcome, start=start), list(lane.clients.values()))
+        run.adopt(index, replace(outcome, start=start), list(runtime.clients.values()))
 
     def _begin_totals(self) -> None:
         run, new, self.new_orders = self.run, self.new_orders, {}

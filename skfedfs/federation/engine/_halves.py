@@ -97,14 +97,15 @@ class Plan:
     compressible : bool
         False for an upload that is of use only when whole, which compression then leaves alone.
     counts : tuple of str
-        The arrays whose entries count rows, so that a site can refuse to reveal small counts.
+        The arrays whose entries count rows, so that a site can refuse to reveal small counts. They
+        must be whole numbers, unless rows have weights.
     notes : tuple of str
         The arrays that only serve a check on the data. They are summed with the rest, but
         screening, clusters and relevance do not look at them.
     unitless : tuple of str
         The arrays that sum terms of about the size of 1 in any unit of the columns, such as
-        products of standardised values. A secure sum sends these, and `counts`, in 16 bytes an
-        entry instead of 40, with a resolution of 5e-20.
+        products of standardised values. A secure sum sends these in 16 bytes an entry instead of
+        40, with a resolution of 5e-20.
     bounds : dict of str to float
         For arrays without noise: a public bound on the size of their entries at any client. A
         secure sum sends these in 8 bytes an entry, with an error of about 1e-16 times the bound

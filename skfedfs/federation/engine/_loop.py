@@ -3,7 +3,7 @@
 import time
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import count
 from typing import Any
@@ -11,15 +11,12 @@ from typing import Any
 import numpy as np
 
 from skfedfs.federation.engine._aggregation import Aggregator
-from skfedfs.federation.engine._channel import Channel, ClientError, QuorumError
+from skfedfs.federation.engine._channel import Channel, QuorumError
 from skfedfs.federation.engine._halves import Arrays, Method, ServerHalf
-from skfedfs.federation.engine._packet import MalformedPacketError, Packet
 from skfedfs.federation.engine._random import stream
 from skfedfs.federation.parts._federation import Federation
 from skfedfs.federation.parts._selection import AdaptiveSelection, ClientRecord
 from skfedfs.federation.privacy._differential import PrivacySpent
-
-_MAX_ROWS = 2**40
 
 
 @dataclass(frozen=True)
@@ -39,13 +36,13 @@ def run_rounds(
     method: Method,
     federation: Federation,
     channel: Channel,
-    standings: dict[str, ClientRecord],
+    records: dict[str, ClientRecord],
     seed: int,
     after_round: Callable[[int], None],
 ) -> Outcome:
-    """Run `method` to its end, with the clients in `standings`."""
+    """Run `method` to its end, with the clients in `records`."""
     federation._refuse_conflicts(method, len(channel.clients))
-    loop = _Loop(method, federation, channel, standings, seed)
+    loop = _Loop(method, federation, channel, records, seed)
     for number in count(1):
         request = loop.server.request()
         if request is None or not loop.play(number, request):
@@ -54,44 +51,13 @@ def run_rounds(
     return Outcome(loop.server, loop.history, loop.privacy_spent(), loop.failures)
 
 
-def greet(
-    channel: Channel, ids: Mapping[str, Any], n_parts: int = 0
-) -> tuple[dict[str, int], dict[str, list[int]]]:
-    """Ask the clients for their row counts: in all, and in each part that they have dealt."""
-    parts = {}
-
-    def read(name: str, packet: Packet) -> int:
-        n_rows, parts[name] = packet.header.get("n_rows"), packet.header.get("parts", [])
-        if type(n_rows) is not int or not 0 < n_rows <= _MAX_ROWS:
-            raise MalformedPacketError(f"{n_rows!r} is not a row count")
-        own = parts[name]
-        counts = isinstance(own, list) and all(type(n) is int and n >= 0 for n in own)
-        if n_parts and not (counts and len(own) == n_parts and sum(own) == n_rows):
-            raise MalformedPacketError("the sizes of its folds do not add up to its rows")
-        return n_rows
-
-    hello = Packet({"step": "hello", "round": 0})
-    sizes = dict(channel.ask(dict.fromkeys(sorted(ids), hello), read))
-    if not sizes:
-        raise ClientError(f"No client answered. {_reasons(channel, ids)}")
-    return sizes, {name: parts[name] for name in sizes}
-
-
-def _reasons(channel: Channel, ids: Mapping[str, Any]) -> str:
-    return " ".join(
-        f"Client {ids[name]!r} {reason.rstrip('.')}."
-        for name, reason in channel.ledger.left_out.items()
-        if reason != "not selected"
-    )
-
-
 class _Loop:
     def __init__(
         self,
         method: Method,
         federation: Federation,
         channel: Channel,
-        standings: dict[str, ClientRecord],
+        records: dict[str, ClientRecord],
         seed: int,
     ) -> None:
         self.method = method
@@ -103,13 +69,13 @@ class _Loop:
         self.spent: dict[str, float] = defaultdict(float)
         self.clock = time.perf_counter()
         self.channel = channel
-        self.standings = standings
+        self.records = records
         #: The clients that are asked no more, and why.
-        self.gone = dict(self.channel.ledger.left_out)
-        self.aggregator = Aggregator(federation, self.channel, self.standings, method.exact)
+        self.gone = dict(self.channel.log.left_out)
+        self.aggregator = Aggregator(federation, self.channel, self.records, method.exact)
         self.server = self._start_server()
         if federation.privacy is not None:
-            federation.privacy._warn_if_weak(sum(s.n_rows for s in self.standings.values()))
+            federation.privacy._warn_if_weak(sum(s.n_rows for s in self.records.values()))
 
     def play(self, number: int, request: Arrays) -> bool:
         """Play one round, and return whether the fit may go on."""
@@ -125,7 +91,7 @@ class _Loop:
             # A client is charged when asked, since an answer that is lost may still be read. If
             # who is asked depends on earlier uploads, a guarantee must hold for any choice.
             adaptive = isinstance(federation.selection, AdaptiveSelection)
-            for name in self.standings if adaptive else names:
+            for name in self.records if adaptive else names:
                 self.spent[name] += plan.release.share
         before = self.aggregator.members
         try:
@@ -135,9 +101,9 @@ class _Loop:
 
         members = self.aggregator.members
         if self.method.exact or (federation.encryption is not None and federation.privacy is None):
-            ledger = self.channel.ledger
-            for name in ledger.failed - self.aggregator.heard:
-                self.gone[name] = ledger.left_out[name]
+            log = self.channel.log
+            for name in log.failed - self.aggregator.heard:
+                self.gone[name] = log.left_out[name]
         if self.method.exact and before and members != before:
             self.server = self._start_server()  # its earlier totals hold the lost client's rows
             self._record(number, [], np.nan)
@@ -154,7 +120,7 @@ class _Loop:
         return self.federation.privacy._spent(share, self.aggregator.contributors or 1)
 
     def _start_server(self) -> ServerHalf:
-        sizes = [s.n_rows for name, s in self.standings.items() if name not in self.gone]
+        sizes = [s.n_rows for name, s in self.records.items() if name not in self.gone]
         if max(sizes) < self.method.min_rows:
             raise ValueError(
                 f"This method needs a client with at least {self.method.min_rows} rows, but the "
@@ -163,36 +129,36 @@ class _Loop:
         return self.method.server(sizes, stream(self.seed, "server"))
 
     def _choose(self, number: int) -> list[str]:
-        present = {name: s for name, s in self.standings.items() if name not in self.gone}
+        present = {name: s for name, s in self.records.items() if name not in self.gone}
         selection = self.federation.selection
         if selection is None:
             return list(present)
         chosen = selection._choose(present, stream(self.seed, "selection", number))
-        for name, standing in present.items():
-            standing.rounds_waited = 0 if name in chosen else standing.rounds_waited + 1
+        for name, record in present.items():
+            record.rounds_waited = 0 if name in chosen else record.rounds_waited + 1
             if name not in chosen:
-                self.channel.ledger.left_out[name] = "not selected"
+                self.channel.log.left_out[name] = "not selected"
         return [name for name in present if name in chosen]
 
     def _survive(self, number: int, error: QuorumError, has_total: bool) -> bool:
         """Deal with a round that gave no total: stop with the last result, or fail."""
-        message = f"{str(error).rstrip('.')}. {_reasons(self.channel, self.ids)}".strip()
+        message = f"{str(error).rstrip('.')}. {self.channel.absences()}".strip()
         if not (has_total and self.server.has_result) or self.method.exact:
             raise QuorumError(message) from None
         warnings.warn(
             f"{message} The fit stops with the result of round {number - 1}.", stacklevel=2
         )
         for name in self.ids:
-            self.channel.ledger.left_out.setdefault(name, "the round was abandoned")
+            self.channel.log.left_out.setdefault(name, "the round was abandoned")
         self._record(number, [], np.nan)
         return False
 
     def _record(self, number: int, members: list[str], objective: float) -> None:
-        ledger, now = self.channel.close_round(), time.perf_counter()
-        for name, seconds in ledger.seconds.items():
-            self.standings[name].seconds = seconds
-        left_out, counted = ledger.left_out | self.gone, set(members)
-        for name in sorted(ledger.failed - counted):
+        log, now = self.channel.close_round(), time.perf_counter()
+        for name, seconds in log.seconds.items():
+            self.records[name].seconds = seconds
+        left_out, counted = log.left_out | self.gone, set(members)
+        for name in sorted(log.failed - counted):
             self.failures.setdefault(name, left_out[name])
         self.history.append(
             {
@@ -204,9 +170,9 @@ class _Loop:
                     if name in left_out and name not in counted
                 },
                 "objective": float(objective),
-                "bytes_up": ledger.bytes_up,
-                "bytes_down": ledger.bytes_down,
-                "bytes_to_clusters": ledger.bytes_to_clusters,
+                "bytes_up": log.bytes_up,
+                "bytes_down": log.bytes_down,
+                "bytes_to_clusters": log.bytes_to_clusters,
                 "seconds": now - self.clock,
             }
         )

@@ -16,7 +16,7 @@ from skfedfs.federation.engine._halves import Arrays, Method, Setting
 from skfedfs.federation.engine._history import joined_history, keep_record
 from skfedfs.federation.engine._loop import Outcome
 from skfedfs.federation.engine._random import draw_seed
-from skfedfs.federation.engine._spending import Spending
+from skfedfs.federation.engine._spending import StageBudgets
 from skfedfs.federation.engine._stage import Stage
 from skfedfs.federation.parts._federation import Federation
 from skfedfs.federation.privacy._differential import PrivacySpent
@@ -100,9 +100,9 @@ class Run(ABC):
         return self.spending.most()[:2] if self.private else None
 
     @cached_property
-    def spending(self) -> Spending:
+    def spending(self) -> StageBudgets:
         """The budgets of a private run."""
-        return Spending(self.stages, self.courses())
+        return StageBudgets(self.stages, self.courses())
 
     def courses(self) -> list[list[int]]:
         """List the sets of stages of which an honest coordinator asks for one."""

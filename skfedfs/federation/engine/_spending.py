@@ -11,7 +11,7 @@ from skfedfs.federation.privacy._differential import PrivacySpent
 _SLACK = 1e-9
 
 
-class Spending:
+class StageBudgets:
     """The budgets of a run's stages, and the most that any of its `courses` takes of them."""
 
     def __init__(self, stages: Sequence[Stage], courses: Iterable[Sequence[int]]) -> None:

@@ -13,11 +13,11 @@ from skfedfs.federation.engine._halves import Arrays
 from skfedfs.federation.engine._packet import MalformedPacketError, Packet, digest_of
 from skfedfs.federation.engine._participant import Participant
 from skfedfs.federation.privacy._encryption import MIN_CLIENTS
-from skfedfs.federation.privacy._layout import Layout, formats_of
 from skfedfs.federation.privacy._messages import read_names
 from skfedfs.federation.privacy._pairwise import KeyRing
 from skfedfs.federation.privacy._peer_keys import PeerKeys
 from skfedfs.federation.privacy._primitives import as_array
+from skfedfs.federation.privacy._vector_layout import VectorLayout, formats_of
 
 
 def rounds_in(index: int, packet: Packet) -> dict[int, int]:
@@ -127,7 +127,7 @@ class Summand:
         if not (self._private or self.grouped):
             self._run["cohort"] = _cohort(clients)
 
-    def contribution(self, task: Packet, n_members: int) -> tuple[Array, Layout]:
+    def contribution(self, task: Packet, n_members: int) -> tuple[Array, VectorLayout]:
         """Compute the stages' flat, weighted and noised uploads, as one vector.
 
         The scheme must see to it that no total of fewer than `quorum(n_members)` contributions is
@@ -147,7 +147,9 @@ class Summand:
             vectors.append(each.contribution(request, plan, self._federation._quorum(n_members)))
             plans.append((plan, each.method.exact, self.weighted, n_members))
         formats = (part for each in plans for part in formats_of(*each))
-        return np.concatenate(vectors), task.once((Layout, n_members), lambda: Layout(formats))
+        return np.concatenate(vectors), task.once(
+            (VectorLayout, n_members), lambda: VectorLayout(formats)
+        )
 
     def asked(self) -> str:
         """Digest all on which the contribution rests, and on which peers must therefore agree."""

@@ -9,12 +9,12 @@ from greenlet import getcurrent
 
 from skfedfs._memory import require_memory
 from skfedfs._utils import Array
-from skfedfs.federation.engine._channel import Channel, Ledger, QuorumError
+from skfedfs.federation.engine._channel import Channel, QuorumError, RoundLog
 from skfedfs.federation.engine._halves import Plan
 from skfedfs.federation.engine._packet import Packet
 from skfedfs.federation.parts._federation import Federation
 from skfedfs.federation.privacy import _pairwise
-from skfedfs.federation.privacy._layout import Formats, Layout
+from skfedfs.federation.privacy._vector_layout import Formats, VectorLayout
 
 
 @dataclass
@@ -59,7 +59,10 @@ def fill(
 ) -> None:
     """Collect one total for all these stages. Its messages travel under the first one's number."""
     assert federation.encryption is not None
-    first, layout = next(iter(orders.values())), Layout(part for each in formats for part in each)
+    first, layout = (
+        next(iter(orders.values())),
+        VectorLayout(part for each in formats for part in each),
+    )
     # The total, in limbs, and its unmasked copies; and the uploads that are made or on the way.
     require_memory(
         8 * layout.n_words * (5 + 2 * min(len(first.members), 4)),
@@ -88,17 +91,17 @@ def fill(
         for order, part in zip(orders.values(), np.split(vector, ends[:-1]), strict=True):
             order.outcome = part, members
     bits = [1 + sum(code.bits * size for code, size in each) for each in formats]
-    _share_out(channel.ledger, [order.channel.ledger for order in orders.values()], bits)
+    _share_out(channel.log, [order.channel.log for order in orders.values()], bits)
 
 
-def _share_out(ledger: Ledger, stages: list[Ledger], weights: list[int]) -> None:
+def _share_out(log: RoundLog, stages: list[RoundLog], weights: list[int]) -> None:
     """Tell each stage what happened, and charge it its part of the bytes."""
-    up, down, left = ledger.bytes_up, ledger.bytes_down, sum(weights)
+    up, down, left = log.bytes_up, log.bytes_down, sum(weights)
     for stage, weight in zip(stages, weights, strict=True):
         own_up, own_down = up * weight // left, down * weight // left
         up, down, left = up - own_up, down - own_down, left - weight
         stage.bytes_up += own_up
         stage.bytes_down += own_down
-        stage.left_out |= ledger.left_out
-        stage.failed |= ledger.failed
-        stage.seconds |= ledger.seconds
+        stage.left_out |= log.left_out
+        stage.failed |= log.failed
+        stage.seconds |= log.seconds

@@ -33,7 +33,7 @@ class Selection(Part, ABC):
     fraction: float
 
     @abstractmethod
-    def _choose(self, standings: Mapping[str, ClientRecord], rng: np.random.Generator) -> set[str]:
+    def _choose(self, records: Mapping[str, ClientRecord], rng: np.random.Generator) -> set[str]:
         """Return the names of the clients to ask."""
 
     @property
@@ -64,8 +64,8 @@ class RandomSelection(Selection):
     def __init__(self, fraction: float = 0.5) -> None:
         self.fraction = fraction
 
-    def _choose(self, standings: Mapping[str, ClientRecord], rng: np.random.Generator) -> set[str]:
-        names = list(standings)
+    def _choose(self, records: Mapping[str, ClientRecord], rng: np.random.Generator) -> set[str]:
+        names = list(records)
         return {names[i] for i in rng.permutation(len(names))[: self._count(len(names))]}
 
 
@@ -152,8 +152,8 @@ class AdaptiveSelection(Selection):
                     f"from 0 to 1, but it is {profile!r}."
                 )
 
-    def _choose(self, standings: Mapping[str, ClientRecord], rng: np.random.Generator) -> set[str]:
-        names, known = list(standings), list(standings.values())
+    def _choose(self, records: Mapping[str, ClientRecord], rng: np.random.Generator) -> set[str]:
+        names, known = list(records), list(records.values())
         if self.profiles is None:
             compute = _shares([s.n_rows / max(s.seconds, 1e-6) for s in known])
             network = _shares([1 / max(s.latency, 1e-3) for s in known])

@@ -8,8 +8,8 @@ from skfedfs.federation.engine._channel import Channel
 from skfedfs.federation.engine._halves import Arrays
 from skfedfs.federation.engine._packet import Packet
 from skfedfs.federation.parts._part import Part
-from skfedfs.federation.privacy._layout import Layout
 from skfedfs.federation.privacy._peer_keys import PeerKeys
+from skfedfs.federation.privacy._vector_layout import VectorLayout
 
 #: With two clients, each could subtract its own upload from the total and read the other's.
 MIN_CLIENTS = 3
@@ -31,7 +31,7 @@ class Contributor(Protocol):
 
     def commit(self, clients: list[str]) -> None: ...
 
-    def contribution(self, task: Packet, n_members: int) -> tuple[Array, Layout]: ...
+    def contribution(self, task: Packet, n_members: int) -> tuple[Array, VectorLayout]: ...
 
     def asked(self) -> str: ...
 
@@ -49,7 +49,7 @@ class Encryption(Part, ABC):
         members: list[str],
         task: Packet,
         *,
-        layout: Layout,
+        layout: VectorLayout,
         quorum: int,
         session: dict,
     ) -> tuple[Array, list[str]]:

@@ -90,8 +90,8 @@ class FixedPoint:
         return sign * values
 
 
-#: The format of counts, and of other sums whose size no unit changes.
-UNITLESS = FixedPoint(128, 64)
+#: The formats of sums whose size no unit changes, and of counts without noise.
+UNITLESS, COUNTS = FixedPoint(128, 64), FixedPoint(64, 12)
 
 
 def in_blocks(vector: Array) -> Iterator[Array]:

@@ -71,4 +71,4 @@ def note_dropouts(channel: Channel, members: list[str], counted: list[str]) -> N
 
     Without privacy the loop then asks them no more, as later totals must leave them out too.
     """
-    channel.ledger.failed.update(set(members).difference(counted))
+    channel.log.failed.update(set(members).difference(counted))

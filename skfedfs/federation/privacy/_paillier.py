@@ -12,7 +12,6 @@ from skfedfs.federation.engine._channel import Channel, ClientError
 from skfedfs.federation.engine._packet import MalformedPacketError, Packet, check_arrays
 from skfedfs.federation.privacy._encryption import MIN_CLIENTS, Contributor, Encryption
 from skfedfs.federation.privacy._fixed_point import FixedPoint, limbs, wrap
-from skfedfs.federation.privacy._layout import Layout
 from skfedfs.federation.privacy._messages import (
     enclose,
     note_dropouts,
@@ -20,6 +19,7 @@ from skfedfs.federation.privacy._messages import (
     separate,
 )
 from skfedfs.federation.privacy._primitives import as_array, as_rows
+from skfedfs.federation.privacy._vector_layout import VectorLayout
 
 _STEP = "encrypt"
 _SAFE_BITS = 2048
@@ -66,7 +66,7 @@ class Paillier(Encryption):
         members: list[str],
         task: Packet,
         *,
-        layout: Layout,
+        layout: VectorLayout,
         quorum: int,
         session: dict,
     ) -> tuple[Array, list[str]]:

@@ -13,8 +13,6 @@ from skfedfs.federation.engine._channel import Channel
 from skfedfs.federation.engine._halves import Arrays
 from skfedfs.federation.engine._packet import MalformedPacketError, Packet, check_arrays, digest_of
 from skfedfs.federation.privacy._encryption import Contributor
-from skfedfs.federation.privacy._layout import Layout
-from skfedfs.federation.privacy._masking import Mask
 from skfedfs.federation.privacy._messages import enclose, expect, require_quorum, separate
 from skfedfs.federation.privacy._peer_keys import SIGNATURE_BYTES, PeerKeys
 from skfedfs.federation.privacy._primitives import (
@@ -25,6 +23,7 @@ from skfedfs.federation.privacy._primitives import (
     expand,
     new_seed,
 )
+from skfedfs.federation.privacy._vector_layout import Mask, VectorLayout
 
 #: The steps that follow the greeting, and the one step of each total.
 OPENING, MASK = ("keys", "agree", "seat"), "mask"
@@ -58,7 +57,7 @@ def agree_keys(channel: Channel, names: list[str]) -> None:
         ask("seat", lots)
 
 
-def collect(channel: Channel, members: list[str], task: Packet, layout: Layout) -> Array:
+def collect(channel: Channel, members: list[str], task: Packet, layout: VectorLayout) -> Array:
     """As the coordinator, add up the members' masked vectors. Without any one, that is noise."""
     packet = Packet({"step": MASK, **task.header, "members": members}, enclose(task))
     read = expect({"masked": (layout.n_words,)}, np.uint64)

@@ -6,12 +6,12 @@ from skfedfs._utils import Array
 from skfedfs._validation import Interval
 from skfedfs.federation.engine._channel import Channel
 from skfedfs.federation.engine._packet import Packet
+from skfedfs.federation.privacy._dropouts import Roster
+from skfedfs.federation.privacy._dropouts_client import DoubleMaskingClient
+from skfedfs.federation.privacy._dropouts_coordinator import DoubleMaskingCoordinator
 from skfedfs.federation.privacy._encryption import MIN_CLIENTS, Contributor, Encryption
-from skfedfs.federation.privacy._layout import Layout
-from skfedfs.federation.privacy._masking import Roster
-from skfedfs.federation.privacy._masking_client import MaskingClient
-from skfedfs.federation.privacy._masking_coordinator import MaskingCoordinator
 from skfedfs.federation.privacy._primitives import require_libraries
+from skfedfs.federation.privacy._vector_layout import VectorLayout
 
 
 class SecureSum(Encryption):
@@ -73,12 +73,12 @@ class SecureSum(Encryption):
         members: list[str],
         task: Packet,
         *,
-        layout: Layout,
+        layout: VectorLayout,
         quorum: int,
         session: dict,
     ) -> tuple[Array, list[str]]:
         roster = Roster(task.header["round"], list(members), self._threshold(len(members)))
-        return MaskingCoordinator(channel, roster, task, quorum).collect(layout)
+        return DoubleMaskingCoordinator(channel, roster, task, quorum).collect(layout)
 
     def _respond(self, packet: Packet, contributor: Contributor) -> Packet:
-        return MaskingClient(contributor, self._threshold).respond(packet)
+        return DoubleMaskingClient(contributor, self._threshold).respond(packet)

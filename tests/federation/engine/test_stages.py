@@ -59,7 +59,7 @@ def test_each_step_keeps_its_own_federation_and_seed_across_sites(tmp_path, file
     pipe = make_pipeline(
         FederatedScaler(federation=Federation(encryption=SecureSum())),
         FederatedAGFDOSelector(3, n_rounds=2, n_generations=2, federation=lossy, random_state=4),
-        FederatedLogisticRegression(),
+        FederatedLogisticRegression(site_effects="keep"),
     )
     net = Network(tmp_path, files)
     for result in [net.fit(pipe), *net.results.values()]:

@@ -154,7 +154,7 @@ def test_what_is_no_ciphertext_is_left_out(byte):
     wire = Wire(SMALL, 4, 3)
     wire.up = lambda name, step, p: p.arrays["ciphertexts"].fill(byte) if name == "0" else None
     assert_allclose(wire.collect()[0], wire.sum("123"), rtol=1e-14)
-    assert "no ciphertext" in wire.channel.ledger.left_out["0"]
+    assert "no ciphertext" in wire.channel.log.left_out["0"]
 
 
 def test_a_damaged_ciphertext_is_reported():

@@ -27,9 +27,8 @@ from skfedfs.federation import (
 )
 from skfedfs.federation.faults import Scaling
 from skfedfs.federation.privacy._groups import hidden_groups
-from skfedfs.federation.privacy._layout import Layout, formats_of
-from skfedfs.federation.privacy._masking import Mask
 from skfedfs.federation.privacy._pairwise import partners, reach
+from skfedfs.federation.privacy._vector_layout import Mask, VectorLayout, formats_of
 from skfedfs.model_selection import FederatedGridSearchCV
 
 pytestmark = pytest.mark.filterwarnings("ignore:test_seed")
@@ -168,11 +167,13 @@ def test_the_history_counts_every_byte_of_a_shared_total(monkeypatch):
     assert sum(record["bytes_up"] for record in search(secure()).history_) == sum(sizes)
 
 
-@pytest.mark.parametrize(("weighted", "n_bytes"), [(False, 16), (True, 40)])
+@pytest.mark.parametrize(("weighted", "n_bytes"), [(False, 8), (True, 40)])
 def test_each_array_has_its_own_format_in_one_vector(weighted, n_bytes):
-    plan = Plan({"a": (2,), "n": (5000,), "b": (), "z": (0,)}, counts=("n",), unitless=("z",))
+    plan = Plan(
+        {"a": (2,), "n": (5000,), "b": (), "z": (0,)}, False, counts=("n",), unitless=("z",)
+    )
     other = Plan({"h": (3,), "s": (2,)}, averaged=False, bounds={"h": 1000})
-    layout = Layout(formats_of(plan, True, weighted, 4) + formats_of(other, False, False, 4))
+    layout = VectorLayout(formats_of(plan, True, weighted, 4) + formats_of(other, False, False, 4))
     values = np.r_[1e40, -1e-25, np.arange(5000.0), -3, 1000, -1000, 2.0**-50, 1e-20, -1e15]
     assert 8 * layout.n_words == 3 * 40 + 5000 * n_bytes + 3 * 8 + 2 * 24
     total = layout.zeros()
@@ -186,7 +187,7 @@ def test_each_array_has_its_own_format_in_one_vector(weighted, n_bytes):
 def test_a_value_beyond_its_bound_is_refused(value, problem):
     plan = Plan({"h": (2,)}, averaged=False, bounds={"h": 1000})
     with pytest.raises(ValueError, match=problem):
-        Layout(formats_of(plan, True, False, 4)).limbs(np.array([1.0, value]), 4)
+        VectorLayout(formats_of(plan, True, False, 4)).limbs(np.array([1.0, value]), 4)
 
 
 @pytest.mark.parametrize(("share", "most"), [(1 / 3, 1e-7), (1 / 2, 1e-3)])

@@ -90,9 +90,12 @@ def test_halves_keep_their_bound_when_another_row_changes_sides(mechanism, n_row
     assert moved > 0.999 or tied or n_rows == 1
 
 
+PRIVATE = tuple(name for name in SUMMED if name != "pooled_roc_auc")
+
+
 @MECHANISMS
 @pytest.mark.parametrize("multiclass", [False, True])
-@pytest.mark.parametrize("metrics", [*((name,) for name in SUMMED), SUMMED])
+@pytest.mark.parametrize("metrics", [*((name,) for name in PRIVATE), PRIVATE])
 def test_no_row_moves_the_scores_beyond_their_sensitivity(metrics, multiclass, mechanism):
     method = PrivateScoring(Setting(L, L, multiclass, mechanism), metrics)
     X, Y = np.random.default_rng(0).random((12, L)), np.zeros((12, L))

@@ -203,13 +203,14 @@ def test_scores_without_their_noise_are_the_open_ones(multiclass):
         Y = np.eye(3)[Y.argmax(axis=1)]
     else:
         Y[::7, 0] = np.nan
-    method = PrivateScoring(Setting(3, 3, multiclass, "gaussian"), SUMMED)
+    private = tuple(name for name in SUMMED if name != "pooled_roc_auc")
+    method = PrivateScoring(Setting(3, 3, multiclass, "gaussian"), private)
     server = method.server([N], None)
     server.receive(Total(method.update(chances, Y, {}, {}, None), N, 1, 1e-9))
     expected = metrics_of(Scoring(3, multiclass).sums(chances, Y), multiclass)
     known = ~np.isnan(Y)
     areas = [roc_auc_score(Y[rows, j], chances[rows, j]) for j, rows in enumerate(known.T)]
-    for name in SUMMED:
+    for name in private:
         value = np.mean(areas) if name == "roc_auc" else expected[name]
         assert server.sums[name][0] == pytest.approx(value), name
 

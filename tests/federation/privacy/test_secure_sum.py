@@ -12,17 +12,16 @@ from toy_method import MeanSelector, toy_data
 from skfedfs.federation import ClientError, Federation, SecureSum
 from skfedfs.federation.engine._channel import QuorumError
 from skfedfs.federation.faults import Failing
-from skfedfs.federation.privacy._fixed_point import FixedPoint, limbs
-from skfedfs.federation.privacy._layout import Layout
-from skfedfs.federation.privacy._masking import (
+from skfedfs.federation.privacy._dropouts import (
     MASK_KEY,
     SELF_MASK,
     STEPS,
-    Mask,
     Roster,
     fingerprint,
 )
+from skfedfs.federation.privacy._fixed_point import FixedPoint, limbs
 from skfedfs.federation.privacy._primitives import MASK_BLOCK, KeyPair, combine, new_seed, split
+from skfedfs.federation.privacy._vector_layout import Mask, VectorLayout
 
 pytestmark = pytest.mark.filterwarnings("ignore:Client .* failed")
 
@@ -36,7 +35,7 @@ def without(words, masks):
 def test_a_mask_is_aes_in_counter_mode_with_a_nonce_for_each_block():
     """Two blocks for the entries of one word, and then two for the limbs of the others."""
     key, short, long = bytes(range(32)), MASK_BLOCK // 8 + 10, MASK_BLOCK // 16 + 10
-    layout = Layout([(FixedPoint(128, 64), long), (FixedPoint(64, 0), short)])
+    layout = VectorLayout([(FixedPoint(128, 64), long), (FixedPoint(64, 0), short)])
     starts = [block.to_bytes(12) + (2).to_bytes(4) for block in range(4)]
     ciphers = [Cipher(algorithms.AES(key), modes.CTR(start)).encryptor() for start in starts]
     streams = [cipher.update(bytes(MASK_BLOCK)) for cipher in ciphers]

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from skfedfs.federation import ClientError, DifferentialPrivacy, SecureSum
 from skfedfs.federation.engine._channel import QuorumError
 from skfedfs.federation.engine._packet import MalformedPacketError, Packet
-from skfedfs.federation.privacy._masking import STEPS
+from skfedfs.federation.privacy._dropouts import STEPS
 from skfedfs.federation.privacy._peer_keys import PeerKeys
 from skfedfs.federation.privacy._primitives import KeyPair, as_array
 
@@ -158,7 +158,7 @@ def test_the_coordinator_leaves_out_a_malformed_answer(step, change):
     wire = Wire(SecureSum(), 4)
     wire.up = only_for("1", step, lambda packet: array(min(packet.arrays), change)(packet))
     total, counted = wire.collect()
-    assert "MalformedPacketError: expected" in wire.channel.ledger.left_out["1"]
+    assert "MalformedPacketError: expected" in wire.channel.log.left_out["1"]
     assert_allclose(total, wire.sum(counted), rtol=1e-14)
 
 
@@ -172,7 +172,7 @@ def test_one_client_with_bad_keys_does_not_stop_the_others(fault):
 
     wire.up = only_for("1", "keys", spoil)
     assert_allclose(wire.collect()[0], wire.sum("023"), rtol=1e-14)
-    assert fault in wire.channel.ledger.left_out["1"]
+    assert fault in wire.channel.log.left_out["1"]
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,7 @@ from skfedfs._utils import Array
 from skfedfs.federation.engine._channel import Channel, ClientError, QuorumError
 from skfedfs.federation.engine._halves import Arrays
 from skfedfs.federation.engine._packet import MalformedPacketError, Packet
-from skfedfs.federation.privacy._layout import Layout
-from skfedfs.federation.privacy._masking import (
+from skfedfs.federation.privacy._dropouts import (
     ABORT,
     MASK_KEY,
     MESSAGE_KEY,
@@ -28,9 +27,10 @@ from skfedfs.federation.privacy._primitives import (
     combine,
     new_seed,
 )
+from skfedfs.federation.privacy._vector_layout import VectorLayout
 
 
-class MaskingCoordinator:
+class DoubleMaskingCoordinator:
     """Leads the members of one total through the five steps."""
 
     def __init__(self, channel: Channel, roster: Roster, task: Packet, quorum: int) -> None:
@@ -41,7 +41,7 @@ class MaskingCoordinator:
         #: Those who have answered every step so far.
         self.present: list[str] = []
 
-    def collect(self, layout: Layout) -> tuple[Array, list[str]]:
+    def collect(self, layout: VectorLayout) -> tuple[Array, list[str]]:
         """Return the total and the clients that are in it."""
         roster = self.roster.answering(self.task.arrays)
         require_quorum(roster.members, self.needed, roster.members, roster.number)
@@ -103,7 +103,7 @@ class MaskingCoordinator:
             for name, answer in self._ask("share", lambda name: arrays, read, self.needed)
         }
 
-    def _mask(self, parcels: dict[str, dict[str, Array]], layout: Layout) -> Array:
+    def _mask(self, parcels: dict[str, dict[str, Array]], layout: VectorLayout) -> Array:
         total, request = layout.zeros(), enclose(self.task)
         for _, answer in self._ask(
             "mask",

@@ -4,13 +4,20 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import count, pairwise
 from math import prod
+from typing import NamedTuple
 
 import numpy as np
 
 from skfedfs._utils import Array
 from skfedfs.federation.engine._halves import Plan
-from skfedfs.federation.privacy._fixed_point import UNITLESS, FixedPoint, in_blocks, limbs, wrap
-from skfedfs.federation.privacy._masking import Mask
+from skfedfs.federation.privacy._fixed_point import (
+    COUNTS,
+    UNITLESS,
+    FixedPoint,
+    in_blocks,
+    limbs,
+    wrap,
+)
 from skfedfs.federation.privacy._primitives import MASK_BLOCK, keystreams
 
 #: The format and the number of entries of each array.
@@ -20,12 +27,24 @@ Formats = list[tuple[FixedPoint, int]]
 def formats_of(plan: Plan, exact: bool, weighted: bool, n_terms: int) -> Formats:
     """Choose the formats of an upload. Rows' weights may have any unit, and so may their sums."""
     codes = dict.fromkeys(() if weighted else (*plan.counts, *plan.unitless), UNITLESS)
+    if exact and not (weighted or plan.averaged or plan.release):
+        codes |= dict.fromkeys(plan.counts, COUNTS)
     codes |= {name: FixedPoint.holding(bound, n_terms) for name, bound in plan.bounds.items()}
     other = FixedPoint.choose(exact)
     return [(codes.get(name, other), prod(shape)) for name, shape in plan.shapes.items()]
 
 
-class Layout:
+class Mask(NamedTuple):
+    """The key of a stream of uniform limbs, and whether they are added or subtracted."""
+
+    key: bytes
+    added: bool = True
+
+    def __neg__(self) -> "Mask":
+        return Mask(self.key, not self.added)
+
+
+class VectorLayout:
     """Sorts a vector's entries by format, the narrowest first, and holds all their limbs in a row.
 
     An entry of one word is one limb, which wraps around by itself. Within a wider format, the

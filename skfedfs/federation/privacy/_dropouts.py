@@ -1,10 +1,9 @@
-"""What both sides of a secure sum must compute alike."""
+"""What both sides compute alike in the secure sum that survives dropouts."""
 
 import hashlib
 import json
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
 
 from skfedfs.federation.engine._halves import Arrays
 from skfedfs.federation.engine._packet import digest_of
@@ -14,6 +13,7 @@ from skfedfs.federation.privacy._primitives import (
     KeyPair,
     derive,
 )
+from skfedfs.federation.privacy._vector_layout import Mask
 
 STEPS = ("keys", "share", "mask", "confirm", "unmask")
 ABORT = "abort"
@@ -28,16 +28,6 @@ PARCEL_BYTES = 2 * SEED_BYTES + SEAL_BYTES
 def fingerprint(seed: bytes) -> bytes:
     """Return a public value by which a rebuilt seed can be checked."""
     return derive(seed, b"fingerprint")
-
-
-class Mask(NamedTuple):
-    """The key of a stream of uniform limbs, and whether they are added or subtracted."""
-
-    key: bytes
-    added: bool = True
-
-    def __neg__(self) -> "Mask":
-        return Mask(self.key, not self.added)
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,7 @@ import numpy as np
 from skfedfs._utils import Array
 from skfedfs.federation.engine._halves import Arrays
 from skfedfs.federation.engine._packet import MalformedPacketError, Packet, check_arrays
-from skfedfs.federation.privacy._encryption import Contributor
-from skfedfs.federation.privacy._masking import (
+from skfedfs.federation.privacy._dropouts import (
     ABORT,
     MASK_KEY,
     MESSAGE_KEY,
@@ -20,6 +19,7 @@ from skfedfs.federation.privacy._masking import (
     Roster,
     fingerprint,
 )
+from skfedfs.federation.privacy._encryption import Contributor
 from skfedfs.federation.privacy._messages import read_names, separate
 from skfedfs.federation.privacy._peer_keys import SIGNATURE_BYTES
 from skfedfs.federation.privacy._primitives import (
@@ -36,7 +36,7 @@ from skfedfs.federation.privacy._primitives import (
 )
 
 
-class MaskingClient:
+class DoubleMaskingClient:
     """Answers one packet, trusting nothing in it and keeping all it knows in the state.
 
     The steps come once each and in order. A client that refuses one is out for the round.
