@@ -59,9 +59,9 @@ class FederatedScaler(BaseFederatedTransformer, WeightedEstimator):
     Attributes
     ----------
     center_, scale_ : ndarray of shape (n_features,)
-        Each column's mean and standard deviation, or its median and interquartile range. If one
-        value fills the middle half of a column, the range is that of the other values' quartiles,
-        widened to hold the median. A constant column has the scale 1.
+        Each column's mean and standard deviation, or its median and interquartile range. If a third
+        of the rows have the median, as after imputation, and that more than halves the range, it is
+        that of the other values, widened to hold the median. A constant column has the scale 1.
     mean_ : ndarray of shape (n_features,)
         The same as `center_`, without `robust`.
     centered_ : bool

@@ -78,7 +78,7 @@ class Quantiles(Method, ClientHalf):
     memory_advice = "Use fewer columns."
     #: A quantile is off by at most this share of its column's interquartile range.
     tolerance = 1e-4
-    #: Whether outer quartiles that tie are sought again among the other values.
+    #: Whether the outer quartiles are sought again among the values that are not the median.
     beside_ties = False
 
     @property
@@ -138,7 +138,8 @@ class Quantiles(Method, ClientHalf):
 class Quartiles(Quantiles):
     """Finds each column's quartiles, and its median between them.
 
-    Where one value fills the middle half of a column, the outer two are those of its other values.
+    A value that fills the middle of a column, as an imputed one does, draws the quartiles together.
+    If it more than halves their range, the outer two are those of the column's other values.
     """
 
     beside_ties = True
@@ -197,7 +198,9 @@ class _Search(Summary):
     def __init__(self, method: Quantiles) -> None:
         self._method = method
         self._asked: Arrays = {}
-        self._scale, self._beside_ties = 1.0, method.beside_ties
+        self._scale = 1.0
+        #: The result for all values, while that for the values beside ties is sought.
+        self._of_all: Array | None = None
 
     def request(self) -> Arrays | None:
         return None if self.has_result else self._asked
@@ -239,9 +242,9 @@ class _Search(Summary):
         self._histogram = self._open.nonzero()[1]
 
     def _look_beside_ties(self) -> None:
-        """Start again for the quartiles that tie, at their ranks among the other values."""
-        below, tied, self._beside_ties = self._below[0], self._within[0], False
-        again = (self._low[0] == self._low[5]) & (tied < self._counts)
+        """Where the median is a third of the rows, seek the quartiles of the others."""
+        below, tied = self._below[1], self._within[1]
+        again = (tied > np.maximum(self._counts / 3, 1)) & (tied < self._counts)
         places = np.outer([0.25, 0.75], np.maximum(self._counts - tied - 1, 0))
         rows = [0, 2, 3, 5, 6, 7]  # below each quartile, above it, and the two of the scale
         ranks = np.vstack([np.floor(places), np.ceil(places), np.ceil(places[0]), places[1] // 1])
@@ -265,9 +268,13 @@ class _Search(Summary):
             self._asked, self._histogram = {"brackets": brackets[new]}, np.empty_like(order)
             self._histogram[order] = np.cumsum(new) - 1
             return
-        if self._beside_ties:
-            self._look_beside_ties()
-            return
         low, high = np.split(_values(_shortest(self._low, self._high))[:-2], 2)
         self.result = np.vstack([low + self._weights * (high - low), self._counts / self._scale])
+        if self._of_all is not None:
+            halved = np.ptp(self._of_all[:3], axis=0) < np.ptp(self.result[:3], axis=0) / 2
+            self.result = np.where(halved, self.result, self._of_all)
+        elif self._method.beside_ties:
+            self._of_all = self.result
+            self._look_beside_ties()
+            return
         self.has_result = True

@@ -82,6 +82,14 @@ def test_a_zero_quartile_range_is_that_of_the_other_values(container, unit):
     assert len(np.unique(dense(scaler.transform(container(X)))[:, 0])) == 301
 
 
+@pytest.mark.parametrize("missing", [0.4, 0.49, 0.6])
+def test_imputed_values_do_not_shrink_the_robust_scale(missing):
+    X = np.random.default_rng(0).normal(50, 10, size=(1000, 1))
+    X[: int(1000 * missing)] = np.nan
+    scaler = FederatedScaler(robust=True).fit(FederatedImputer("median").fit_transform(X))
+    assert_allclose(scaler.scale_, RobustScaler().fit(X).scale_, rtol=0.01)
+
+
 @pytest.mark.parametrize("unit", [1e-4, 1e4])
 @pytest.mark.parametrize("common", [0, 9])
 def test_a_private_quartile_range_is_never_one_raw_unit(unit, common):
