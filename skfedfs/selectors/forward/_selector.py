@@ -179,7 +179,7 @@ class FederatedForwardSelector(BaseFederatedSelector, WeightedEstimator):
         "focus": [Interval(Real, 1, 8, closed="both")],
         "gram": [StrOptions({"auto", "whole", "columns"})],
     }
-    takes_unrecorded = keeps_dtype = True
+    takes_unrecorded = takes_groups = keeps_dtype = True
     disclosure = DISCLOSURE
 
     def __init__(

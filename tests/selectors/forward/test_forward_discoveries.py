@@ -4,12 +4,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import stats
+from scipy import sparse, stats
 
 from skfedfs import FederatedForwardSelector as Forward
 from skfedfs.datasets import make_hospitals
 from skfedfs.io import load_selection, save_selection
+from skfedfs.model_selection import make_study
 from skfedfs.selectors import describe_picks
+from skfedfs.selectors.forward import _repeated_rows
 
 
 def balanced(seed=0, n=240, d=8):
@@ -126,3 +128,19 @@ def test_a_flag_for_any_of_five_common_labels_is_marked(flip):
     assert np.corrcoef(flag, Y.sum(axis=1))[0, 1] ** 2 < 0.4
     X, Y = np.c_[flag, X > 0], np.where((sites == 0)[:, None] & (np.arange(5) == 0), np.nan, Y)
     assert_array_equal(Forward(6, terms="curves").fit(X, Y, sites).giveaways_, [0])
+
+
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+def test_the_rows_of_one_patient_are_not_independent_evidence(form, monkeypatch):
+    monkeypatch.setattr(_repeated_rows, "BLOCK_ENTRIES", 50_000)
+    rng = np.random.default_rng(0)
+    patients = rng.permutation(np.repeat(np.arange(300), rng.integers(1, 9, 300)))
+    X = rng.normal(size=(len(patients), 101))
+    X[:, :51] = 0.3 * X[:, :51] + rng.normal(size=(300, 51))[patients]  # the others vary freely
+    y = X[:, 0] + 2 * rng.normal(size=300)[patients] > 0
+    assert Forward("auto").fit(X, y).n_features_to_select_ > 5
+    study = make_study(cv=2).set_params(references=False)
+    selector = study.fit(form(X), y, patients % 3, groups=patients).best_estimator_["select"]
+    assert selector.get_support(indices=True).tolist() == [0]
+    for p_values in np.split(selector.p_values_[1:], 2):
+        assert stats.kstest(p_values, "uniform").pvalue > 0.01
