@@ -15,6 +15,8 @@ from skfedfs.model_selection._evidence_step import EvidenceStep, OneSum
 class _LabelCounts(OneSum):
     n_labels: int
 
+    merges = True
+
     @property
     def shapes(self) -> dict[str, tuple[int, ...]]:
         return {"cases": (2, self.n_labels)}
