@@ -1,7 +1,6 @@
 """Applying a table's schema: the one way from columns to matrices of features and labels."""
 
 import re
-from collections import Counter
 
 import numpy as np
 import pandas as pd
@@ -12,7 +11,7 @@ from skfedfs._advice import option
 from skfedfs._utils import Array, Matrix, dense
 from skfedfs.tables._cells import is_absent, to_label
 from skfedfs.tables._matrix import join, positions, stored, to_csr, unknown_at
-from skfedfs.tables._names import covered, in_order, listed, to_json
+from skfedfs.tables._names import covered, in_order, listed, refuse_repeats, to_json
 from skfedfs.tables._numbers import NOT_A_LABEL, label_advice, read_numbers, read_plain
 from skfedfs.tables._options import items
 from skfedfs.tables._roles import PERSON
@@ -24,12 +23,9 @@ BY_ROW = ("data", "target", "client_ids", "groups", "sample_weight", "row_ids")
 _SETTLES = {"value": ("zero", "nan"), "label": ("zero",), "client": ()}
 
 
-def apply_schema(table: Table) -> Bunch:
-    """Return a table as a Bunch with a sparse target. What is wrong goes to its problems."""
-    return _Reader(table).read()
+class SchemaReader:
+    """Makes a Bunch with a sparse target of a table. What is wrong goes to the table's problems."""
 
-
-class _Reader:
     def __init__(self, table: Table) -> None:
         self.table, self.options, self.missing = table, table.options, table.options.missing
         #: For each row, the column whose missing value drops it, or -1.
@@ -38,6 +34,7 @@ class _Reader:
         self.optional = [j for j in table.labels if table.names[j] in optional]
 
     def read(self) -> Bunch:
+        """Apply the schema."""
         table, roles = self.table, self.table.roles
         bunch = Bunch(**self._labels(), **self._features(), **self._groups(), sample_weight=None)
         if "client" in roles:
@@ -53,14 +50,9 @@ class _Reader:
             bunch.row_ids = np.array(cells.values, dtype=object)[cells.codes]
         if self.missing == "drop":
             self._drop(bunch)
-        bunch.update(
-            numbered_columns=table.numbered,
-            n_dropped=int((self.cause >= 0).sum()),
-            unrecorded=to_json(items(self.options.unrecorded)),
-            options={"missing": self.missing},
-            lacking={},
-        )
-        return bunch
+        bunch.update(numbered_columns=table.numbered, n_dropped=int((self.cause >= 0).sum()))
+        bunch.update(unrecorded=to_json(items(self.options.unrecorded)), lacking={})
+        return Bunch(**bunch, options={"missing": self.missing})
 
     def _features(self) -> Bunch:
         table = self.table
@@ -76,24 +68,19 @@ class _Reader:
                 ones, categories[name] = self._encode(column, "value")
                 own = [f"{name}={level}" for level in categories[name]]
                 if len(own) > MAX_CATEGORIES and self.options.columns is None:
-                    raise ValueError(
-                        f"{table.path}: column {name!r} has {len(own):,} categories, over the "
-                        f"limit of {MAX_CATEGORIES:,}. Leave it out with {option('ignore')}."
-                    )
+                    text = f"{len(own):,} categories, over the limit of {MAX_CATEGORIES:,}"
+                    raise ValueError(f"{table.path}: {name!r} has {text}. Give {option('ignore')}.")
                 columns |= enumerate(ones.astype(np.float32).T.toarray(order="C"), len(names))
             else:
                 columns[len(names)] = read_numbers(table, column)
             names += own
             origins += [column] * len(own)
-        if categories and (twice := [name for name, n in Counter(names).items() if n > 1]):
-            raise ValueError(f"{table.path}: {listed(twice)} names both a column and a category.")
+        refuse_repeats(f"{table.path}, with its categories,", names if categories else ())
         X = join(block, places, columns, table.n_rows)
         values, origin = stored(X), np.array(origins, dtype=np.intp)
         rows, at = positions(X, np.isinf(values))
         for column in np.unique(origin[at]):
-            table.refuse(
-                rows[origin[at] == column], column, "the value is infinite.", "Correct it."
-            )
+            table.refuse(rows[origin[at] == column], column, "the value is infinite.")
         if self.missing != "nan":
             rows, at = positions(X, gaps := np.isnan(values))
             self._settle(rows, origin[at], "value")
@@ -105,9 +92,7 @@ class _Reader:
         encoded = [j for j in columns if j in table.rules and table.rules[j].is_encoded]
         flags = [j for j in columns if j not in encoded]
         block, plain = read_plain(table, flags)
-        own = {
-            at: read_numbers(table, j, label=True) for at, j in enumerate(flags) if j not in plain
-        }
+        own = {at: read_numbers(table, j, True) for at, j in enumerate(flags) if j not in plain}
         Y = join(block, [at for at, j in enumerate(flags) if j in plain], own, table.n_rows)
         blocks, classes, tags = [self._zero_one(Y, flags)], {}, []
         names = {column: [table.names[column]] for column in flags}
@@ -138,19 +123,15 @@ class _Reader:
             Y = Y @ to_csr(np.ones(len(kept)), kept, to, (len(every), len(order)))
             Y.data = np.minimum(Y.data, 1)
         from_tags = from_tags and not any(table.rules[j].categories for j in columns)
-        return Bunch(
-            target=Y, target_names=order, label_categories=classes, labels_from_tags=from_tags
-        )
+        names_of = {"target_names": order, "label_categories": classes}
+        return Bunch(target=Y, labels_from_tags=from_tags, **names_of)
 
     def _tags(self, column: int) -> Words:
         table, words = self.table, read_tags(self.table, column)
         if table.single or table.rules[column].declared:
             return words
         if any(to_label(tag) in (-1, 0, 1) for tag in words.distinct()):
-            table.decided.append(
-                "Some rows decide that the label columns hold tags, and not yes or no. Correct "
-                "them, or declare the tags in a data dictionary."
-            )
+            table.decide("Some rows decide that the label columns hold tags, and not yes or no.")
         # In one of several columns NA is no tag, but a spreadsheet's error may hide one.
         pairs = zip(words.found, table.cells(column).values, strict=True)
         is_slot = len(table.labels) > 1
@@ -161,9 +142,7 @@ class _Reader:
         table, rule = self.table, self.table.rules[column]
         words = words or (read_tags if rule.kind == "tags" else read_words)(table, column)
         # With `columns`, a level that no row has is not wanted unless it is named there.
-        is_named = any(
-            str(name).startswith(f"{rule.name}=") for name in items(self.options.columns)
-        )
+        is_named = any(str(one).startswith(f"{rule.name}=") for one in items(self.options.columns))
         is_open = (table.single if kind == "label" else is_named) and not rule.categories
         block, names = words.indicators([] if is_open else declared_words(table, column, words))
         if names and (kind == "value" or column in self.optional):
@@ -178,10 +157,8 @@ class _Reader:
         optional = covered(self.options.unrecorded, tags) - never
         used = {every[at] for at in np.unique(Y.indices[Y.data == 1])} if optional else set()
         if seen := sorted(optional & used):
-            self.table.decided.append(
-                f"The rows decide that {listed(seen)} is recorded here. Leave it out of "
-                f"{option('unrecorded')}."
-            )
+            text = f"The rows decide that {listed(seen)} is recorded here."
+            self.table.decided.append(f"{text} Leave it out of {option('unrecorded')}.")
         return never | (optional - used)
 
     def _zero_one(self, Y: Matrix, columns: list[int]) -> Matrix:
@@ -204,10 +181,7 @@ class _Reader:
             self._settle(rows[~optional], origins[at[~optional]], "label", problem)
             Y.data[marked] = np.where(optional, np.nan, 0)
             if problem and optional.any():
-                table.decided.append(
-                    "A 0 in one row decides that -1 means 'not recorded' in all. Declare -1 a "
-                    "missing value in the site file."
-                )
+                table.decide("A 0 in one row decides that -1 is a missing value in all.")
         return Y
 
     def _groups(self) -> Bunch:
@@ -240,33 +214,25 @@ class _Reader:
             if kind == "value":
                 advice += f", {zero} reads 0, and {nan} keeps NaN."
             elif kind == "label":
-                names = [table.names[j] for j in np.unique(columns)]
-                advice += (
-                    f", {zero} reads the label as absent, and {option('unrecorded', names)}, or "
-                    "partly_recorded in the dictionary, as not recorded."
-                )
+                kept = option("unrecorded", [table.names[j] for j in table.labels[:20]])
+                advice += f", {zero} reads it as no, and {kept} keeps it as not recorded."
             if rows.max() == 0 and table.lines is not None:
-                skip = option("skip_lines", [int(table.lines[0])])
+                skip = option("skip_lines", table.lines_of([0]))
                 advice += f" If the line holds units or notes, give {skip}."
             for column, own in pd.Series(rows).groupby(columns, sort=False):
                 table.refuse(own.unique(), column, problem or f"the {kind} is missing.", advice)
 
     def _drop(self, bunch: Bunch) -> None:
         table, keep, drop = self.table, self.cause < 0, option("missing", "drop")
-        table.decided.append(
-            f"With {drop} the rows decide how many of them there are. Impute the missing values, "
-            "or read them as 0."
-        )
+        table.decide(f"With {drop} the rows decide how many there are.", "missing", "nan")
         if not keep.any():
             name = table.heading(np.bincount(self.cause).argmax())
-            raise ValueError(
-                f"{table.path} has no row without a missing value, mostly in {name!r}."
-            )
+            raise ValueError(f"{table.path} has no row without a missing value, most in {name!r}.")
         ids = bunch.get("client_ids", np.full(len(keep), ""))
         for name in sorted(set(ids[~keep].tolist()) - {"", *ids[keep].tolist()}):
             rows = np.flatnonzero(ids == name)
             text = f"for what is missing here, {drop} leaves out every row of the client {name!r}."
             advice = f"Give {option('missing', 'nan')} instead."
-            table.refuse(rows, np.bincount(self.cause[rows]).argmax(), text, advice, doubt=True)
+            table.doubt(rows, np.bincount(self.cause[rows]).argmax(), text, advice)
         for key in (key for key in BY_ROW if bunch.get(key) is not None):
             bunch[key] = bunch[key][np.flatnonzero(keep)]

@@ -14,7 +14,7 @@ from skfedfs.tables._table import Number
 T = TypeVar("T")
 
 REQUIRED = "the value is missing, but the dictionary requires one."
-SAY_WHAT_IT_MEANS = (
+ADVICE = (
     "Correct it, or say in the dictionary or the site file what it means: "
     'values = { "CELL" = VALUE }, or missingValues = ["CELL"].'
 )
@@ -29,6 +29,7 @@ _BOOLEANS = dict.fromkeys(_YES.split(), 1.0) | dict.fromkeys(_NO.split(), 0.0)
 _TICKS = {"x", "✓", "✔"}
 
 _PLAIN = {mark: re.compile(rf"-?[0-9]+(?:[{mark}][0-9]+)?(?:e[-+]?[0-9]+)?") for mark in ".,"}
+_SIGNED = re.compile(r"-(.*)|\((.*)\)|([^+].*)-")
 CURRENCY = re.compile("[$€£¥₹]")
 _FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)} | {0x2212: 45, 0x2013: 45}
 _DIGITS = {
@@ -56,13 +57,8 @@ def to_number(cell: str, decimal: str = ".") -> float | None:
     if text in _BOOLEANS:
         return _BOOLEANS[text]
     text = CURRENCY.sub("", text, count=1).translate(_FULL_WIDTH).strip()
-    negative = text[:1] == "-" or text[-1:] == "-" or text[:1] + text[-1:] == "()"
-    if text[:1] + text[-1:] == "()":
-        text = text[1:-1]
-    elif text[:1] in ("+", "-"):
-        text = text[1:]
-    else:
-        text = text.removesuffix("-")
+    sign = _SIGNED.fullmatch(text)  # -5, 5- and (5)
+    negative, text = bool(sign), sign[sign.lastindex or 0] if sign else text.removeprefix("+")
     scale = 100 if text.endswith("%") else 1
     text = text.removesuffix("%").strip()
     if not _DIGITS[decimal].fullmatch(text):
@@ -176,8 +172,7 @@ def as_declared(cell: str, rule: Rule) -> str:
     """Remove from a number what the rule's groupChar and bareNumber allow in it."""
     if isinstance(cell, Number) or (rule.bare and not rule.grouping) or not re.search(r"\d", cell):
         return cell
-    cell = cell if rule.bare else re.sub(r"^[^-\d]*|\D*$", "", cell)
-    return cell.replace(rule.grouping, "")
+    return (cell if rule.bare else re.sub(r"^[^-\d]*|\D*$", "", cell)).replace(rule.grouping, "")
 
 
 def settle_decimal(cells: Iterable[str]) -> str | None:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import combinations
+from itertools import combinations, product
 from typing import Any
 
 import numpy as np
@@ -12,11 +12,11 @@ from sklearn.utils import Bunch
 from skfedfs._advice import option
 from skfedfs._utils import Array
 from skfedfs.tables._names import in_order, listed, look_alikes
-from skfedfs.tables._options import Rule
 from skfedfs.tables._table import UNCALCULATED, Cells, Problem, Table
 
 _CODE = re.compile(r"-1|-?([789]|9+[5-9]|7{2,}|8{2,}|9+\.9+)")
 _REPEATS = ("redcap_repeat_instrument", "repeat instrument")
+_SAME_ADVICE = 'If they mean the same, say so in a site file: values = { "CELL" = "VALUE" }.'
 UNIT_ADVICE = "Give the factor or the divisor that converts it in that site's site file."
 
 
@@ -26,7 +26,7 @@ def is_code(value: float) -> bool:
 
 
 def _doubt(name: str, text: str, advice: str, source: Any = "") -> Problem:
-    return Problem(str(source), name, text, advice, doubt=name)
+    return Problem(str(source), text, advice, name, doubt=name)
 
 
 def doubt_rows(table: Table) -> None:
@@ -37,38 +37,30 @@ def doubt_rows(table: Table) -> None:
         lines = [line for line, (at, _) in rows.items() if at == column]
         advice = f"If so, give {option('skip_lines', lines[:20])}."
         text = f"the row {rows[lines[0]][1]!r} may sum up other rows."
-        table.refuse(np.searchsorted(table.lines, lines), column, text, advice, doubt=True)
+        table.doubt(np.searchsorted(table.lines, lines), column, text, advice)
     for column in [j for j, name in enumerate(table.names) if name.casefold() in _REPEATS]:
         cells = table.cells(column)
         repeats = cells.rows([cell.strip() not in ("", "NA") for cell in cells.values])
         text = "the row belongs to a repeating form, and would count as a further patient."
         advice = "Export one row for each patient."
-        table.refuse(
-            repeats if len(repeats) < table.n_rows else (), column, text, advice, doubt=True
-        )
+        table.doubt(repeats if len(repeats) < table.n_rows else (), column, text, advice)
     used = {j: table.columns.get(j) for j in [*table.features, *table.labels] if table.columns}
     texts = {j: cells for j, cells in used.items() if isinstance(cells, Cells)}
     few = {j: cells.codes for j, cells in texts.items() if len(cells.values) <= table.n_rows / 5}
     if table.lines is not None and len(few) > 1 and all(c[0] not in c[1:] for c in few.values()):
-        advice = f"If so, give {option('skip_lines', [int(table.lines[0])])}."
-        table.refuse([0], min(few), "the row may be a further header.", advice, doubt=True)
+        advice = f"If so, give {option('skip_lines', table.lines_of([0]))}."
+        table.doubt([0], min(few), "the row may be a further header.", advice)
     for column, cells in texts.items():
         if UNCALCULATED in cells.values:
             text = "the formula was never calculated."
             advice = "Open the workbook in a spreadsheet program, and save it."
             marks = [cell == UNCALCULATED for cell in cells.values]
-            table.refuse(cells.rows(marks), column, text, advice, doubt=True)
+            table.doubt(cells.rows(marks), column, text, advice)
 
 
-def doubt_values(
-    data: Bunch,
-    files: list[str],
-    tables: Sequence[Table],
-    sizes: list[int],
-    rules: Mapping[str, Rule],
-) -> Iterator[Problem]:
+def doubt_values(data: Bunch, files: list, tables: list[Table], sizes: list) -> Iterator[Problem]:
     """Doubt the stacked rows of all files. A site is a client, or else a file."""
-    words = data.categories | data.label_categories
+    words, rule_of = data.categories | data.label_categories, tables[0].options.rule
     words |= {"labels": data.target_names} if data.labels_from_tags else {}
     names, codes = np.array(files), np.repeat(np.arange(len(files)), sizes)
     if "client_ids" in data:
@@ -76,36 +68,32 @@ def doubt_values(
         words[str(tables[0].options.client_column)] = names.astype(str).tolist()
     for name, levels in words.items():
         name = tables[0].names[tables[0].labels[0]] if levels is data.target_names else name
-        if not rules.get(name, Rule(name)).categories and (alike := look_alikes(levels)):
-            advice = 'If they are the same, say so in a site file: values = { "CELL" = "VALUE" }.'
-            yield _doubt(name, f"the values {listed(alike)} look alike.", advice)
+        if not rule_of(name).categories and (alike := look_alikes(levels)):
+            yield _doubt(name, f"the values {listed(alike)} look alike.", _SAME_ADVICE)
     if data.labels_from_tags and not data.numbered_columns:
-        tagged = np.bincount(codes[data.target.nonzero()[0]], minlength=len(names))
-        least = 30 if "client_ids" in data else 1
-        for site in names[(tagged == 0) & (np.bincount(codes) >= least)].tolist():
+        tagged = np.bincount(codes[np.unique(data.target.nonzero()[0])], minlength=len(names))
+        # A small site may just have had no case.
+        n_rows = np.bincount(codes)
+        chance = (1 - tagged.sum() / n_rows[tagged > 0].sum()) ** n_rows if tagged.any() else 0
+        for site in names[(tagged == 0) & (chance < 0.001 / len(names))].tolist():
             table = next(table for table in tables if table.labels)
             advice = f"If it does not record them, give {option('unrecorded', '*')}."
             yield _doubt(table.names[table.labels[0]], f"no row of {site!r} has a tag.", advice)
     if sparse.issparse(X := data.data):
         return
     ends = np.cumsum(sizes)
-    labelled = {
-        t.names[j]: one for t in tables for j, one in t.meanings.items() if j not in t.levels
-    }
+    labelled = {t.names[j]: t.meanings[j] for t in tables for j in t.meanings.keys() - t.levels}
     for at, code in _codes(X, [labelled.get(name, {}) for name in data.feature_names]):
-        rule = rules.get(name := data.feature_names[at], Rule(name))
+        rule = rule_of(name := data.feature_names[at])
         if code and np.isfinite(rule.low if code < 0 else rule.high):
             continue  # The dictionary says that it is a value.
-        rows, shown = (
-            np.flatnonzero(X[:, at] == code),
-            f"{code:.7g}" if code < 1e7 else f"{code:.0f}",
-        )
+        rows, shown = np.flatnonzero(X[:, at] == code), format(code, ".7g" if code < 1e7 else ".0f")
         text = f"{shown} may be a code for a missing value."
         advice = f'If so, write missingValues = ["{shown}"] in the dictionary or the site file.'
         for table, end, size in zip(tables, ends, sizes, strict=True):
             own = rows[(rows < end) & (rows >= end - size)] - end + size
             if len(own) and size == table.n_rows and name in table.names:
-                table.refuse(own, table.names.index(name), text, advice, doubt=True)
+                table.doubt(own, table.names.index(name), text, advice)
             elif len(own):
                 yield _doubt(name, text, advice, table.path)
     if len(names) > 1:
@@ -122,13 +110,9 @@ def _codes(X: Array, labelled: list[Mapping[str, str]]) -> Iterator[tuple[int, f
     for at, (low, high) in enumerate(zip(lows.tolist(), highs.tolist(), strict=True)):
         if zero[at] or labelled[at] or (low < 0 and is_code(low)) or (high > 1 and is_code(high)):
             values, counts = np.unique(X[:, at][np.isfinite(X[:, at])], return_counts=True)
-            own = {
-                *_outlying(values, counts),
-                *(-v for v in _outlying(-values[::-1], counts[::-1])),
-            }
-            if (
-                len(values) > 2 * len(labelled[at]) + 2
-            ):  # such as 999, which the file calls "Refused"
+            own = {-value for value in _outlying(-values[::-1], counts[::-1])}
+            own.update(_outlying(values, counts))
+            if len(values) > 2 * len(labelled[at]) + 2:  # such as 999, which the file calls Refused
                 own.update(v for v in (low, high) if f"{v:g}" in labelled[at] and is_code(v))
             rest = ~np.isin(values, list(own))
             own.update(_below(values[rest], counts[rest]))
@@ -180,9 +164,8 @@ def in_other_units(ours: Sequence[Array], theirs: Sequence[Array]) -> Array:
     with np.errstate(all="ignore"):
         level, scale = np.log(mean / other), np.log(spread / width)
         own, others = (spread / mean) ** 2, (width / other) ** 2
-        chance = np.maximum(
-            6 * np.sqrt(own / n + others / m), np.minimum(2, 2.5 * np.sqrt(np.log1p(others)))
-        )
+        skew = np.minimum(2, 2.5 * np.sqrt(np.log1p(others)))
+        chance = np.maximum(6 * np.sqrt(own / n + others / m), skew)
         is_alike = (scale / level > 0.58) & (scale / level < 1.7) & (np.minimum(n, m) >= 5)
         is_far = np.abs(level) > np.maximum(chance, np.log(np.where(np.minimum(n, m) < 30, 8, 2)))
         # Around zero there is no level, so the spread alone must tell.
@@ -196,11 +179,7 @@ def _units(X: Array, columns: list[str], sites: list[Any], codes: Array) -> Iter
     for rows in np.split(order, np.cumsum(np.bincount(codes))[:-1]):
         own = np.sort(X[rows[:: max(1, len(rows) // 1000)]], axis=0)
         n = np.isfinite(own).sum(axis=0)
-        ends, low, high = (
-            own[[0 * n, n - 1], every],
-            own[n // 20, every],
-            own[n - 1 - n // 20, every],
-        )
+        ends, (low, high) = own[[0 * n, n - 1], every], own[[n // 20, n - 1 - n // 20], every]
         at_ends = (own[:, None] == ends).sum(axis=0)
         is_two = at_ends.sum(axis=0) >= n
         n_values, is_rare = (np.diff(own, axis=0) > 0).sum(axis=0), (own == 0).sum(axis=0) > n / 3
@@ -222,11 +201,9 @@ def _units(X: Array, columns: list[str], sites: list[Any], codes: Array) -> Iter
     odd &= (np.abs(mean) < spread / 2) | (level > min(np.log(30), least))
     for at in np.flatnonzero(odd.any(axis=0)):
         site, other = np.flatnonzero(odd[:, at]), usual[at]
-        text = (
-            f"its mean is {mean[site[0], at]:.3g} in {listed([str(sites[s]) for s in site])} and "
-            f"{mean[other, at]:.3g} in {str(sites[other])!r}, so it may be in another unit."
-        )
-        yield _doubt(columns[at], text, UNIT_ADVICE)
+        ours = f"{mean[site[0], at]:.3g} in {listed([str(sites[s]) for s in site])}"
+        text = f"its mean is {ours} and {mean[other, at]:.3g} in {str(sites[other])!r}"
+        yield _doubt(columns[at], f"{text}, so it may be in another unit.", UNIT_ADVICE)
     for at in np.flatnonzero(is_two.all(axis=0) & (coding == 0).any(0) & (coding == 1).any(0)):
         one, other = (sites[(coding[:, at] == start).argmax()] for start in (0, 1))
         advice = 'Say what they mean in a site file: values = { "2" = 0 }.'
@@ -243,16 +220,9 @@ def doubt_spellings(files: Iterable[Mapping[str, Any]]) -> Iterator[Problem]:
             apart[name] = [one for one in sets if not one & joined] + [joined] * bool(joined)
     for name, sets in apart.items():
         for ours, theirs in combinations(map(in_order, sets[:20]), 2):
-            pairs = [
-                sorted((a.lower(), b.lower()), key=len) for a in ours[:50] for b in theirs[:50]
-            ]
-            is_short = any(
-                a.isalpha() and len(b) > len(a) + 2 and b.startswith(a) for a, b in pairs
-            )
+            pairs = (sorted(map(str.lower, p), key=len) for p in product(ours[:50], theirs[:50]))
+            is_short = any(a.isalpha() and b[len(a) + 2 :] and b.startswith(a) for a, b in pairs)
             if is_short or (len(ours) == len(theirs) > 1 and not look_alikes(ours + theirs)):
                 text = f"it holds {listed(ours)} in one file and {listed(theirs)} in another."
-                advice = (
-                    'If they mean the same, say so in a site file: values = { "CELL" = "VALUE" }.'
-                )
-                yield _doubt(name, text, advice)
+                yield _doubt(name, text, _SAME_ADVICE)
                 break

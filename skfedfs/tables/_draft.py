@@ -13,18 +13,8 @@ from typing import Any
 import numpy as np
 
 from skfedfs._advice import option
-from skfedfs.tables._cells import (
-    CURRENCY,
-    count_lists,
-    is_absent,
-    is_truth,
-    is_value,
-    is_yes_or_no,
-    level_values,
-    respell,
-    to_number,
-    unwrap,
-)
+from skfedfs.tables import _cells
+from skfedfs.tables._cells import is_absent, is_truth, is_value, respell, to_number, unwrap
 from skfedfs.tables._names import covered, match, quoted
 from skfedfs.tables._roles import ID, may_be_group
 from skfedfs.tables._table import Cells, Table
@@ -82,15 +72,14 @@ class Column:
             cells = table.cells(column)
             if len(rows := cells.rows([*map(test, respell(cells.values, table.rule(column)))])):
                 said = text.replace("{}", quoted(cells.at(rows[0])))
-                table.refuse(rows, column, said, advice, doubt=not sure)
+                table.refuse(rows, column, said, advice, sure)
 
     def follow_value_labels(self, label: bool) -> bool:
         """Read the numbers of Stata, SPSS or SAS by their words, if all of them have one."""
         found = [(t, j, t.meanings[j]) for t, j in self.places if j in t.meanings.keys() - t.levels]
         is_told = self.rule.kind == "category"
-        if not found or (
-            not is_told and any(set(t.cells(j).values) - {"", *words} for t, j, words in found)
-        ):
+        unnamed = (set(t.cells(j).values) - {"", *words} for t, j, words in found)
+        if not found or (not is_told and any(unnamed)):
             return False
         used = {c: words.get(c, c) for t, j, words in found for c in t.cells(j).values if c}
         is_flag = not is_told and all(map(is_truth, used.values()))
@@ -116,17 +105,10 @@ def gather(tables: list[Table], wanted: Callable[[Table], Iterable[int]]) -> lis
 
 def draft_features(tables: list[Table]) -> None:
     """Give each feature its kind, or leave it out."""
-
-    def odd(table: Table) -> Iterable[int]:
-        return (j for j in table.features if j in table.columns or j in table.levels)
-
     chosen: dict[str, list[str]] = {"categorical": [], "ignore": []}
-    for column in gather(tables, odd):
+    for column in gather(tables, lambda t: sorted({*t.features} & {*t.columns, *t.levels})):
         kind, name = column.rule.kind, column.name
-        if column.rule.declared and column.options.columns is not None:
-            found = kind
-        else:
-            found = _kind(column)
+        found = kind if column.rule.declared and column.options.columns else _kind(column)
         if found in ("number", "integer") and column.is_text:
             _doubt_numbers(column)
         is_open = found == "category" and not (column.rule.categories or column.levels)
@@ -136,21 +118,17 @@ def draft_features(tables: list[Table]) -> None:
         if found in (None, "number", "integer", "boolean", "category", "tags"):
             if found != kind and not column.rule.declared:
                 column.set(kind=found)
-            if found == "category" and not (
-                kind or column.levels or column.at in column.table.meanings
-            ):
-                chosen["categorical"].append(name)
+            is_told = kind or column.levels or column.at in column.table.meanings
+            chosen["categorical"] += [name] * (found == "category" and not is_told)
         else:
             chosen["ignore"].append(name)
             for table, at in column.places:
                 table.left_out[name] = str(found)
                 table.features.remove(at)
                 table.ids += [at] * may_be_group(table, at)
-    if given := [option(key, names) for key, names in chosen.items() if names]:
-        for table in tables:
-            table.decided.append(
-                f"The rows decide what some columns are. Give {' and '.join(given)}."
-            )
+    given = " and ".join(option(key, names) for key, names in chosen.items() if names)
+    for table in tables if given else ():
+        table.decided.append(f"The rows decide what some columns are. Give {given}.")
 
 
 def _kind(column: Column) -> str | None:
@@ -162,7 +140,7 @@ def _kind(column: Column) -> str | None:
     if column.rule.truths or kind in ("boolean", "category", "tags"):
         return kind or "boolean"
     if column.levels and not kind:
-        values = level_values(list(dict.fromkeys(column.levels)))
+        values = _cells.level_values(list(dict.fromkeys(column.levels)))
         if values is not None and (not may_go or set(values.values()) <= {0, 1}):
             return None
         is_id = len(column.counts) >= max(10, 0.9 * column.counts.total())
@@ -173,7 +151,7 @@ def _kind(column: Column) -> str | None:
         return "an id"
     counts, n = column.counts, column.counts.total()
     is_sex = re.search("sex|gender", column.name, re.IGNORECASE) and {*counts} <= {"F", "f"}
-    if is_yes_or_no(counts, column.decimal) and not (kind or (counts and is_sex)):
+    if _cells.is_yes_or_no(counts, column.decimal) and not (kind or (counts and is_sex)):
         return "boolean" if any(map(is_truth, counts)) else "number"
     numbers = column.share(lambda cell: is_value(cell) and re.search(r"\d", cell))
     words = column.share(lambda cell: not is_value(cell) or is_truth(cell))
@@ -214,9 +192,9 @@ def _numbering(column: Column) -> str | None:
     ignore = f"Leave it out with {option('ignore', [column.name])}."
     is_serial = low > 36525 and high < 50000 and n >= 10  # as spreadsheets count days, from 2000
     if is_serial or (low > 1.9e7 and high < 2.1e7 and all(day.fullmatch(f"{v:.0f}") for v in head)):
-        table.refuse([0], at, f"{head[0]:.0f} looks like a date.", ignore, doubt=True)
+        table.doubt([0], at, f"{head[0]:.0f} looks like a date.", ignore)
     elif n >= 50 and high - low < 20 * n and (values[1:] > values[:-1]).all():
-        table.refuse([0], at, "it rises from row to row, as an id does.", ignore, doubt=True)
+        table.doubt([0], at, "it rises from row to row, as an id does.", ignore)
     return None
 
 
@@ -233,7 +211,7 @@ def _doubt_numbers(column: Column) -> None:
         text = "{} is read as a fraction of 1, beside numbers without a per cent sign."
         advice = 'If all are per cent, write unit = "%" in the dictionary or the site file.'
         column.doubt(lambda cell: "%" in cell, text, advice)
-    if rule.bare and len(signs := list(dict.fromkeys(CURRENCY.findall(texts)))) > 1:
+    if rule.bare and len(signs := list(dict.fromkeys(_cells.CURRENCY.findall(texts)))) > 1:
         text, advice = "the column mixes currencies.", f"Convert it, or give {ignore}."
         column.doubt(lambda cell: signs[1] in cell, text, advice, sure=True)
     if rule.declared:
@@ -242,6 +220,6 @@ def _doubt_numbers(column: Column) -> None:
         advice = f"For codes give {categorical}, or {ignore}."
         column.doubt(is_padded, "{} starts with a zero, as a code does.", advice)
     least = 1 if column.table.delimiter == "," else 6
-    if not column.options.decimal and count_lists(counts) >= least:
+    if not column.options.decimal and _cells.count_lists(counts) >= least:
         advice = f'Give {option("decimal", ",")}, or the type "list" in a dictionary.'
         column.doubt(lambda cell: "," in cell, "{} may be a number, or a list.", advice)

@@ -78,9 +78,7 @@ def _single(column: Column) -> None:
         column.set(kind="tags", separator=",")
         return
     table, options, counts = column.table, column.options, column.counts
-    is_told = (
-        options.tag_separator or column.rule.kind == "category" or table.own_labels == column.name
-    )
+    is_told = options.tag_separator or column.rule.kind or table.own_labels == column.name
     numbers = {to_number(cell, column.decimal) for cell in counts}
     is_filled = any(to_label(cell) in (0, 1, -1) for cell in counts)
     if not is_told and is_filled and _is_flag(column) and not {-1, 0} <= numbers:
@@ -91,11 +89,8 @@ def _single(column: Column) -> None:
     if is_told:
         return
     classes = f"If they are classes, give {option('categorical', [column.name])}."
-    column.doubt(
-        re.compile(r"""\s*\{.*['"\w]\s*:""").match,
-        "{} gives each key a value, and is no list of tags.",
-        "Save the keys that count as a list.",
-    )
+    text, advice = "{} gives each key a value, and is no list of tags.", "Save the keys as a list."
+    column.doubt(re.compile(r"""\s*\{.*['"\w]\s*:""").match, text, advice)
     values = {v for v in numbers if v is not None and v == v}
     rest = {v for v in values if not is_code(v)}
     is_numeric = len(values) == len(numbers) > 0 and not any(map(is_truth, counts))
@@ -103,31 +98,24 @@ def _single(column: Column) -> None:
     # In a column of three classes, some file has all of them.
     is_mixed = not any({"0", "1", "2"} <= set(t.cells(j).values) for t, j in column.places)
     is_coded = rest <= {0, 1, 2} and (rest < values or ({1, 2} <= rest and is_mixed))
-    if (
-        (is_numeric and is_coded and not column.levels)
-        or 0.99 <= flags < 1
-        or (flags > 0.5 and any(map(is_truth, counts)) and not column.levels)
-    ):
+    has_words = flags > 0.5 and any(map(is_truth, counts))
+    is_many = len(values) > max(9, counts.total() / 2) or (len(values) > 30 and min(values) > 1)
+    if (((is_numeric and is_coded) or has_words) and not column.levels) or 0.99 <= flags < 1:
         column.doubt(
             lambda cell: cell in counts and to_label(cell) not in (0, 1),
             f"{{}} stands among {listed(sorted(counts))}, which may be codes for yes and no.",
             'If so, write trueValues = ["1"], falseValues = ["2"] and any missingValues for it in '
             f"the dictionary or the site file. {classes}",
         )
-    elif is_numeric and (
-        len(values) > max(9, counts.total() / 2) or (len(values) > 30 and min(values) > 1)
-    ):
+    elif is_numeric and is_many:
         advice = f"Say in a dictionary which numbers are yes, with yesAbove. {classes}"
         text = f"with {len(values)} different numbers, it looks like a measurement."
-        table.refuse([0], column.at, text, advice, doubt=True)
+        table.doubt([0], column.at, text, advice)
 
 
 def _doubt_separator(column: Column) -> None:
-    joined = {
-        c: re.sub(BRACKETS, "_", t)
-        for c in column.counts
-        if isinstance(t := as_list(c.strip()), str)
-    }
+    texts = {cell: as_list(cell.strip()) for cell in column.counts}
+    joined = {cell: re.sub(BRACKETS, "_", t) for cell, t in texts.items() if isinstance(t, str)}
     every, name = "".join(joined.values()), option("tag_separator")
     used = sorted((mark for mark in SEPARATORS if mark in every), key=every.index)
     phrases = {clean(text) for text in joined.values()}

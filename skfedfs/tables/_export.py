@@ -67,15 +67,12 @@ def dictionary_text(document: dict[str, Any], *, toml: bool) -> str:
 
 def _boolean(table: Table, column: int) -> dict[str, Any]:
     cells = table.cells(column).values if column in table.columns or column in table.labels else []
-    found = {cell: to_label(cell, table.decimal or ".") for cell in cells}
-    spelt = {
-        key: sorted(cell for cell, value in found.items() if value in meant)
-        for key, meant in [("trueValues", (1,)), ("falseValues", (0, -1))]
-    }
-    is_usual = table.rule(column).spellings or table.rule(column).truths
-    return {"type": "boolean"} | {
-        k: v for k, v in spelt.items() if set(v) - _USUAL and not is_usual
-    }
+    field: dict[str, Any] = {"type": "boolean"}
+    for key, meant in [("trueValues", (1,)), ("falseValues", (0, -1))]:
+        spelt = sorted(cell for cell in cells if to_label(cell, table.decimal or ".") in meant)
+        if set(spelt) - _USUAL and not (table.rule(column).spellings or table.rule(column).truths):
+            field[key] = spelt
+    return field
 
 
 def _number(numbers: Any) -> dict[str, Any]:

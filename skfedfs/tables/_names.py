@@ -4,8 +4,10 @@ import difflib
 import fnmatch
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -40,22 +42,19 @@ def match(wanted: Sequence[str], names: Sequence[str]) -> list[int | None]:
 
 def select(wanted: Any, names: Sequence[str]) -> tuple[list[int], list[str]]:
     """Resolve names, wildcards and regular expressions to indices; also list those not found."""
-    if wanted is None:
+    if not items(wanted):
         return [], []
     given = [re.compile(**one) if isinstance(one, Mapping) else one for one in items(wanted)]
     literals = [str(item) for item in given if not isinstance(item, re.Pattern)]
     exact = dict(zip(literals, match(literals, names), strict=True))
-    found: list[int] = []
-    unknown = []
+    found, unknown, loosely = [], [], cache(lambda: [*map(loose, names)])
     for item in given:
         if isinstance(item, re.Pattern):
             hits = [at for at, name in enumerate(names) if item.search(name)]
         elif (place := exact[str(item)]) is not None:
             hits = [place]
         else:
-            hits = _wildcard(clean(str(item)), names) or _wildcard(
-                loose(str(item)), map(loose, names)
-            )
+            hits = _wildcard(clean(str(item)), names) or _wildcard(loose(str(item)), loosely())
         found += hits
         if not hits:
             unknown.append(str(getattr(item, "pattern", item)))
@@ -81,6 +80,12 @@ def lacks(source: object, kind: str, unknown: Sequence[str], names: Sequence[str
     close = difflib.get_close_matches(unknown[0], names[:10_000], n=1, cutoff=0.75)
     hint = f"The nearest name is {close[0]!r}." if close else f"It has {listed(names)}."
     return f"{source} has no {kind} {listed(unknown)}. {hint if names else ''}".strip()
+
+
+def refuse_repeats(where: object, names: Iterable[str]) -> None:
+    """Raise an error if a name comes more than once."""
+    if twice := [name for name, count in Counter(names).items() if count > 1]:
+        raise ValueError(f"{where} has {listed(twice)} more than once.")
 
 
 def listed(names: Sequence[str], most: int = 6) -> str:
@@ -118,8 +123,9 @@ def look_alikes(names: Iterable[str]) -> list[str]:
     return [name for group in groups.values() if len(group) > 1 for name in group]
 
 
-def _wildcard(pattern: str, names: Iterable[str]) -> list[int]:
-    return [at for at, name in enumerate(names) if fnmatch.fnmatchcase(name, pattern)]
+def _wildcard(pattern: str, names: Sequence[str]) -> list[int]:
+    fits = re.compile(fnmatch.translate(pattern)).match
+    return list(compress(range(len(names)), map(fits, names)))
 
 
 def loose(name: str) -> str:

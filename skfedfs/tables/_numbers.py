@@ -7,21 +7,8 @@ from scipy import sparse
 
 from skfedfs._advice import option
 from skfedfs._utils import Array, Matrix
-from skfedfs.tables._cells import (
-    REQUIRED,
-    SAY_WHAT_IT_MEANS,
-    as_code,
-    as_declared,
-    count_lists,
-    is_ambiguous,
-    is_truth,
-    is_value,
-    looker,
-    respell,
-    settle_decimal,
-    to_label,
-    to_number,
-)
+from skfedfs.tables import _cells
+from skfedfs.tables._cells import as_code, is_ambiguous, is_truth, respell, settle_decimal
 from skfedfs.tables._names import listed, quoted
 from skfedfs.tables._options import Rule
 from skfedfs.tables._table import Cells, Number, Table
@@ -44,39 +31,34 @@ def parse(table: Table) -> None:
     used = [*table.features, *table.labels, *table.roles.values(), *table.ids]
     words = {j for role, j in table.roles.items() if role != "weight"} | {*table.ids}
     words.update(table.labels if table.single else ())
-    words.update(
-        j for j in table.rules.keys() & used if table.rules[j].kind in ("category", "tags")
-    )
-    own = {j for j, rule in table.rules.items() if rule.decimal or rule.grouping or not rule.bare}
+    rules = {j: table.rules[j] for j in table.rules.keys() & used}
+    words.update(j for j, rule in rules.items() if rule.kind in ("category", "tags"))
+    own = {j for j, rule in rules.items() if rule.decimal or rule.grouping or not rule.bare}
     numeric = [j for j in used if j not in words and j not in own] if table.numbers is None else []
-    words.update(j for j in table.rules.keys() & used if j in own or _needs_text(table.rules[j]))
+    words.update(j for j, rule in rules.items() if j in own or _needs_text(rule))
     given = table.decimal or table.options.decimal
     mark = given or settle_decimal(row[column] for column in numeric for row in table.preview)
     marks = ",." if table.delimiter == ";" else ","
-    words.update(j for j in numeric if mark == "," and count_lists(r[j] for r in table.preview))
+    first = {j: [row[j] for row in table.preview] for j in numeric if mark == ","}
+    words.update(j for j, cells in first.items() if _cells.count_lists(cells))
     # Until the mark is known, no cell that has one of `marks` is parsed.
     table.load(used, words, mark or ("~" if "." in marks else "."))
-    written = {
-        j: respell(cells.values, table.rule(j))
-        for j in (() if given else numeric)
-        if isinstance(cells := table.columns[j], Cells)
-        and re.search("[,.][0-9]", "".join(cells.values))
-    }
+    texts = {j: c.values for j in numeric if isinstance(c := table.columns[j], Cells) and not given}
+    marked = (j for j, own in texts.items() if re.search("[,.][0-9]", "".join(own)))
+    written = {j: respell(texts[j], table.rule(j)) for j in marked}
     if not mark and (mark := settle_decimal(t for own in written.values() for t in own)) == ",":
         table.load([], [] if "." in marks else numeric)
-    for column, texts in {} if mark else written.items():
-        rows = table.cells(column).rows([is_ambiguous(text, marks) for text in texts])
-        text = "{} can be read with either decimal mark, and no other number tells which."
-        if len(rows):
+    for column, cells in {} if mark else written.items():
+        if len(rows := table.cells(column).rows([is_ambiguous(cell, marks) for cell in cells])):
+            text = f"{quoted(table.cells(column).at(rows[0]))} fits either decimal mark."
             advice = f"Give {option('decimal', '.')} or {option('decimal', ',')}."
-            table.refuse(rows, column, text.format(quoted(table.cells(column).at(rows[0]))), advice)
+            table.refuse(rows, column, text, advice)
     table.decimal = mark = mark or "."
     # Each cell speaks for itself, unless other rows turned its one mark into a thousands separator.
     grouping = "." if mark == "," else ","
-    grouped = (is_ambiguous(text, grouping) for texts in written.values() for text in texts)
+    grouped = (is_ambiguous(text, grouping) for cells in written.values() for text in cells)
     if not given and (mark == "," if table.delimiter == "," else any(grouped)):
-        advice = option("decimal", mark)
-        table.decided.append(f"One cell decides the decimal mark of all rows. Give {advice}.")
+        table.decide("One cell decides the decimal mark of all rows.", "decimal", mark)
 
 
 def _needs_text(rule: Rule) -> bool:
@@ -100,24 +82,21 @@ def read_plain(table: Table, columns: list[int]) -> tuple[Matrix, set[int]]:
     return np.array(block, dtype=np.float64, order="C"), set(plain)
 
 
-def read_numbers(table: Table, column: int, *, label: bool = False) -> Array:
+def read_numbers(table: Table, column: int, label: bool = False) -> Array:
     """Read one column, with NaN where a value is missing."""
     stored, rule = table.column(column), table.rule(column)
     if rule.yes_values:
         words = read_words(table, column)
         said = [np.nan if one is None else one[0] in rule.yes_values for one in words.found]
         return np.array(said, dtype=np.float64)[words.codes]
-    wrong = np.zeros(0, dtype=np.intp)
-    if isinstance(stored, Cells) or (
-        column in table.rules and (_needs_text(rule) or stored.dtype == np.float32)
-    ):  # In single precision, 1.2 is only 1.2 as text.
-        values, wrong = _from_text(table, column, rule, label)
-    elif column in table.rules:
-        values = np.where(
-            np.isin(stored, np.array([*map(as_code, rule.spellings)], float)), np.nan, stored
-        )
-    else:
+    if not (isinstance(stored, Cells) or column in table.rules):
         return stored
+    # In single precision, 1.2 is only 1.2 as text.
+    if isinstance(stored, Cells) or _needs_text(rule) or stored.dtype == np.float32:
+        values, wrong = _from_text(table, column, rule, label)
+    else:
+        codes, wrong = np.array([*map(as_code, rule.spellings)], float), np.zeros(0, np.intp)
+        values = np.where(np.isin(stored, codes), np.nan, stored)
     values = _hold(table, column, rule, values, wrong)
     if len(wrong):  # A cell that was refused must not be reported as missing too.
         values[wrong] = 0 if label or np.isnan(values).all() else np.nanmedian(values)
@@ -127,30 +106,28 @@ def read_numbers(table: Table, column: int, *, label: bool = False) -> Array:
 def _from_text(table: Table, column: int, rule: Rule, label: bool) -> tuple[Array, Array]:
     cells = table.cells(column)
     decimal = rule.decimal or ("." if rule.grouping == "," else table.decimal or ".")
-    texts = [as_declared(text, rule) for text in respell(cells.values, rule, decimal)]
-    values = [(to_label if label else to_number)(text, decimal) for text in texts]
+    texts = [_cells.as_declared(text, rule) for text in respell(cells.values, rule, decimal)]
+    values = [(_cells.to_label if label else _cells.to_number)(text, decimal) for text in texts]
     if rule.truths:
-        for at, truth in enumerate(map(looker(rule.truths, decimal), texts)):
+        for at, truth in enumerate(map(_cells.looker(rule.truths, decimal), texts)):
             is_usual = texts[at].strip().casefold() in ("true", "false") or values[at] != values[at]
             if truth is not None or (rule.only_truths and not is_usual):
                 values[at] = truth
     elif rule.kind in ("number", "integer"):
         values = [None if is_truth(t) else value for t, value in zip(texts, values, strict=True)]
     if len(wrong := cells.rows([value is None for value in values])):
-        first, what, advice = texts[cells.codes[wrong[0]]], "is not a number.", SAY_WHAT_IT_MEANS
+        first, what, advice = texts[cells.codes[wrong[0]]], "is not a number.", _cells.ADVICE
         if label and not rule.declared:
             what, advice = NOT_A_LABEL, label_advice()
         elif rule.kind == "boolean":
             what = "is not yes or no."
-        elif is_value(first) and not is_truth(first):
+        elif _cells.is_value(first) and not is_truth(first):
             what = f"is not a number where the decimal mark is {decimal!r}."
             advice = f"Use one mark throughout the file, and name it with {option('decimal')}."
         elif not rule.declared:
             advice += f" Or give {option('ignore')} or {option('categorical')} for the column."
         if wrong[-1] == 0 and table.lines is not None:
-            advice += (
-                f" If the line holds units, give {option('skip_lines', [int(table.lines[0])])}."
-            )
+            advice += f" If the line holds units, give {option('skip_lines', table.lines_of([0]))}."
         table.refuse(wrong, column, lambda row: f"{quoted(cells.at(row))} {what}", advice)
     return np.array(values, dtype=np.float64)[cells.codes], wrong
 
@@ -162,7 +139,7 @@ def _hold(table: Table, column: int, rule: Rule, read: Array, wrong: Array) -> A
     if not rule.declared:
         return values
 
-    def refuse(marked: Array, problem: str, advice: str = SAY_WHAT_IT_MEANS) -> None:
+    def refuse(marked: Array, problem: str, advice: str = _cells.ADVICE) -> None:
         def say(row: int) -> str:
             after = f", which converts to {values[row]:g}," if converted else ""
             return f"{read[row]:.12g}{after} {problem}"
@@ -171,7 +148,7 @@ def _hold(table: Table, column: int, rule: Rule, read: Array, wrong: Array) -> A
 
     known = np.isfinite(values)
     if rule.required:
-        table.refuse(np.setdiff1d(np.flatnonzero(np.isnan(values)), wrong), column, REQUIRED)
+        table.refuse(np.setdiff1d(np.flatnonzero(np.isnan(values)), wrong), column, _cells.REQUIRED)
     if rule.kind == "boolean":
         refuse(other := known & (values != 0) & (values != 1), "is not yes or no.")
         return np.where(other, 0, values)
@@ -187,6 +164,5 @@ def _hold(table: Table, column: int, rule: Rule, read: Array, wrong: Array) -> A
         advice = "Correct it, or give its unit or its meaning in the site file."
         refuse(outside, f"is outside the range {rule.low:g} to {rule.high:g}.", advice)
     values = np.where(outside, np.nan, clipped) if rule.outside == "missing" else clipped
-    if rule.yes_above is not None:
-        return np.where(np.isnan(values), np.nan, values > rule.yes_above)
-    return values
+    above = rule.yes_above
+    return values if above is None else np.where(np.isnan(values), np.nan, values > above)

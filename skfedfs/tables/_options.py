@@ -1,7 +1,7 @@
 """How a file is to be read: the loaders' parameters, and the schema's rule for each column."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -78,12 +78,17 @@ class Options:
 
     #: From the dictionary and the site file, by the column's agreed name.
     rules: Mapping[str, Rule] = field(default_factory=dict)
-    #: Whether a file may lack fields of the dictionary.
+    #: Whether a file may lack fields of the dictionary, and the rule for the columns beyond them.
     partial: bool = False
+    others: Rule = field(default_factory=lambda: Rule(""))
     #: The columns, labels and tags that the site does not record, whatever its file holds.
     never: tuple[str, ...] = ()
     #: The site's codes for a missing value, in any column.
     codes: tuple[str, ...] = ()
+
+    def rule(self, name: str) -> Rule:
+        """Return what the dictionary and the site file say about a column."""
+        return self.rules.get(name) or replace(self.others, name=name)
 
     def expected_names(self) -> list[str]:
         """List the names that the header should hold."""
@@ -94,7 +99,5 @@ class Options:
 
 def items(given: Any) -> list[Any]:
     """Turn an option that takes one thing or several into a list."""
-    if given is None:
-        return []
     several = np.iterable(given) and not isinstance(given, str | Mapping)
-    return list(given) if several else [given]
+    return list(given) if several else [] if given is None else [given]

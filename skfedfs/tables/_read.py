@@ -15,7 +15,7 @@ from skfedfs._advice import option
 from skfedfs._utils import SPARSE_BELOW, Matrix
 from skfedfs.tables import _table
 from skfedfs.tables._align import agree_on_names, align, groups_of, origins
-from skfedfs.tables._apply import apply_schema
+from skfedfs.tables._apply import SchemaReader
 from skfedfs.tables._dictionary import bounds_of, read_dictionary, with_dictionary
 from skfedfs.tables._doubts import doubt_rows, doubt_spellings, doubt_values
 from skfedfs.tables._draft import draft_features
@@ -52,12 +52,12 @@ def read(sources: list[Any], given: Options, *, need_labels: bool = True) -> Rea
     names = client_names([Path(table.path) for table in tables])
     data, sizes, problems = None, [], []
     try:
-        parts = [apply_schema(table) for table in tables]
+        parts = [SchemaReader(table).read() for table in tables]
         sizes = [part.data.shape[0] for part in parts]
         problems += [*_unknown_names(tables, given, parts), *doubt_spellings(parts)]
         data = _combine(tables, names, parts, options, declared)
         data.options = _as_json(given, data)
-        problems += doubt_values(data, names, tables, sizes, options.rules)
+        problems += doubt_values(data, names, tables, sizes)
     except ValueError:  # What was found before is the likelier cause.
         if not any(one.doubt is None for table in tables for one in table.problems):
             raise
@@ -92,7 +92,7 @@ def _unknown_names(tables: list[Table], given: Options, parts: list[Bunch]) -> l
     for key in [*known][: len(tables)] if given.columns is None else ():
         for name in select(vars(given)[key], known[key])[1]:
             text = lacks("the data", "column", [name], known[key])
-            found.append(Problem("", None, text, f"Correct {option(key)}.", doubt=name))
+            found.append(Problem("", text, f"Correct {option(key)}.", doubt=name))
     return found
 
 
@@ -110,6 +110,7 @@ def _combine(tables: list, names: list, parts: list, options: Options, declared:
     if not (bunch.feature_names or bunch.numbered_columns):
         why = "".join(f" {name!r} is left out: {why}." for name, why in list(left_out.items())[:5])
         raise ValueError(f"{tables[0].path} has no column left to be a feature.{why}")
+    decided = [(name, one) for name, t in zip(names, tables, strict=True) for one in t.decided]
     bunch.update(
         feature_groups=groups_of(bunch.feature_names, bunch.categories),
         lacking={n: one for n, p in zip(names, parts, strict=True) for one in p.lacking.values()},
@@ -118,11 +119,7 @@ def _combine(tables: list, names: list, parts: list, options: Options, declared:
         declared=declared is not None,
         bounds=None if declared is None else bounds_of(options.rules.values(), bunch.feature_names),
         site_files=[os.fspath(t.options.site) for t in tables if t.options.site is not None],
-        decided_by_rows=[
-            f"{name}: {one}" if len(tables) > 1 else one
-            for name, table in zip(names, tables, strict=True)
-            for one in dict.fromkeys(table.decided)
-        ],
+        decided_by_rows=[f"{n}: " * (len(tables) > 1) + one for n, one in dict.fromkeys(decided)],
     )
     return bunch
 
@@ -137,7 +134,7 @@ def _align(table: Table, part: Bunch, features: list[str], labels: list[str]) ->
         return align(part, features, labels, source="the file", unrecorded=[*tags])
     except ValueError as error:
         if not any(one.column and not one.lines for one in table.problems):  # else it is told
-            table.problems.append(Problem(str(table.path), None, str(error)))
+            table.note(str(error))
         return align(part, features, labels, source=table.path, unrecorded="*")
 
 
@@ -173,11 +170,7 @@ def _with_lacking(labels: list[str], options: Options, parts: list[Bunch]) -> li
         return labels
     optional = covered([one for part in parts for one in part.unrecorded], wanted)
     found = zip(wanted, match(wanted, labels), strict=True)
-    named = [
-        name if at is None else labels[at]
-        for name, at in found
-        if at is not None or name in optional
-    ]
+    named = [n if at is None else labels[at] for n, at in found if at is not None or n in optional]
     return list(dict.fromkeys(named + labels))
 
 
@@ -192,11 +185,8 @@ def _stack(parts: list[Bunch], sparse_target: bool | str) -> Bunch:
     if sparse_target == "auto":
         sparse_target = size > 1_000_000 and Y.nnz < SPARSE_BELOW * size
     if not sparse_target and size > _table.MAX_CELLS:
-        raise ValueError(
-            f"{Y.shape[0]:,} rows of {Y.shape[1]:,} labels are over the limit of "
-            f"{_table.MAX_CELLS:,} stored values. Check {option('labels')}, or give "
-            f"{option('sparse_target', True)}."
-        )
+        advice = f"Check {option('labels')}, or give {option('sparse_target', True)}."
+        raise ValueError(f"{size:,} labels are over the limit of {_table.MAX_CELLS:,}. {advice}")
     bunch.update(
         data=_as_matrix(X) if sparse.issparse(X) else np.ascontiguousarray(X),
         target=_as_matrix(Y) if sparse_target else Y.toarray(),

@@ -1,5 +1,6 @@
 """A REDCap data dictionary as a Table Schema."""
 
+import io
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -9,12 +10,16 @@ import pandas as pd
 from skfedfs.tables._cells import is_truth, to_number
 
 #: How the file starts, as the web page and as the API export it.
-HEADER = re.compile(r'(?im)^[" ]*(Variable ?/ ?Field.Name|field_name)[" ]*([,;\t|])')
+_HEADER = re.compile(r'(?im)^[" ]*(Variable ?/ ?Field.Name|field_name)[" ]*([,;\t|])')
 _TYPES = {"yesno": "boolean", "truefalse": "boolean", "calc": "number", "slider": "number"}
 
 
-def as_schema(frame: pd.DataFrame) -> dict[str, Any]:
+def read_redcap(text: str) -> dict[str, Any] | None:
     """Translate the rows, whose columns REDCap keeps in one order. An export may lack fields."""
+    if not (start := _HEADER.search(text)):
+        return None
+    how: Any = {"sep": start[2], "skipinitialspace": True, "na_filter": False, "index_col": False}
+    frame = pd.read_csv(io.StringIO(text[start.start() :]), dtype=str, **how)
     rows = [[*map(str.strip, row), *[""] * 11] for row in frame.to_numpy() if row[0].strip()]
     fields = [field for row in rows for field in _fields(row)]
     return {"primaryKey": [row[0] for row in rows[:1]], "fieldsMatch": "partial", "fields": fields}
@@ -34,14 +39,9 @@ def _fields(row: list[str]) -> Iterator[dict[str, Any]]:
         values = {code: to_number(label) for code, label in choices.items()}
         yield {"name": name, "type": "boolean", "values": values}
     elif kind in ("radio", "dropdown") and choices:
-        words = set(choices.values())
-        is_clear = len(words - {"", *choices}) == len(choices)
-        found = {"categories": [*choices.values()], "values": choices}
-        yield {
-            "name": name,
-            "type": "string",
-            **(found if is_clear else {"categories": [*choices]}),
-        }
+        is_clear = len(set(choices.values()) - {"", *choices}) == len(choices)
+        words = {"categories": [*choices.values()], "values": choices} if is_clear else {}
+        yield {"name": name, "type": "string", "categories": [*choices], **words}
     elif validation.startswith(("date", "time")):
         yield {"name": name, "type": "datetime"}
     else:

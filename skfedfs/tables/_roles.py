@@ -11,8 +11,8 @@ from typing import Any
 from skfedfs._advice import option
 from skfedfs.tables._cells import is_truth
 from skfedfs.tables._names import covered, lacks, listed, match, select
-from skfedfs.tables._options import Rule, items
-from skfedfs.tables._table import Number, Problem, Table
+from skfedfs.tables._options import items
+from skfedfs.tables._table import Number, Table
 from skfedfs.tables.formats._arff import read_label_names
 
 _PEOPLE = "patient|pat|subject|subj|usubj|participant|person|respondent|member|customer|user|record"
@@ -33,12 +33,8 @@ def assign_roles(table: Table) -> None:
     # Every column of that name goes, if the header repeats it.
     unwanted = covered(options.ignore, names)
     ignored = {at for at, name in enumerate(names) if name in unwanted}
-    for role, name in [
-        ("client", options.client_column),
-        ("group", options.group_column),
-        ("weight", options.weight_column),
-        ("id", options.id_column),
-    ]:
+    for role in ("client", "group", "weight", "id"):
+        name = vars(options)[f"{role}_column"]
         column = None if name is None else match([name], names)[0]
         ignored.update(items(column))
         if name is None or (options.labels is False and role in ("group", "weight")):
@@ -54,9 +50,9 @@ def assign_roles(table: Table) -> None:
             taken.update(_labels(table, None, ignored)[0])
         features = [j for j in range(len(names)) if j not in taken]
         if options.dictionary is not None:
-            known = {name for name, rule in options.rules.items() if rule.role == "feature"}
-            features = [j for j in features if names[j] in known]
-            absent = known - {*names, *covered(options.ignore, [*known])}
+            features = [j for j in features if options.rule(names[j]).role == "feature"]
+            known = [name for name, rule in options.rules.items() if rule.role == "feature"]
+            absent = {*known} - {*names, *covered(options.ignore, known)}
             _lacks(table, "column", [] if options.partial else sorted(absent))
         if not (features or table.numbered):
             raise ValueError(f"{table.path} has no column left to be a feature.")
@@ -80,10 +76,7 @@ def assign_roles(table: Table) -> None:
             fault = f"has the type of {table.types[column]}, which is neither a number nor text"
         if fault:
             name, advice = table.heading(column), option("ignore", [names[column]])
-            text = f"{name!r} {fault}."
-            table.problems.append(
-                Problem(str(table.path), name, text, f"Correct it, or give {advice}.")
-            )
+            table.note(f"{name!r} {fault}.", f"Correct it, or give {advice}.", column=name)
             unread.add(column)
     table.features, table.labels = ([j for j in js if j not in unread] for js in (features, labels))
     if options.labels is not False and table.numbers is None:
@@ -118,10 +111,10 @@ def _attach_rules(table: Table) -> None:
             table.aside.add(column)
     for column, rule in table.rules.items():
         table.names[column] = rule.name
-    for column in (
-        range(len(table.names)) if options.codes else table.meanings.keys() - table.levels
-    ):
-        rule, meanings = table.rule(column), table.meanings.get(column, {})
+    is_shared = options.codes or options.others.spellings
+    for column in range(len(table.names)) if is_shared else table.meanings.keys() - table.levels:
+        rule = table.rules.get(column) or replace(options.others, name=table.names[column])
+        meanings = table.meanings.get(column, {})
         words = {*rule.categories, *rule.truths}
         # The file's word for a number counts where it is what the dictionary asks for.
         spellings = dict.fromkeys(options.codes, Number("")) | {
@@ -142,25 +135,19 @@ def _labels(table: Table, given: Any, ignored: set[int]) -> tuple[list[int], boo
             "of names, a pattern such as 'label_*', a count (3 for the first three columns, -3 for "
             f"the last three), or the name of a column of tags. It has {listed(names, 12)}."
         )
-    if isinstance(given, Integral) and isinstance(own, str | list):
-        # Counting off columns would take features for labels, and pass over the real ones.
-        if isinstance(own, str) or abs(int(given)) != len(own):
-            raise ValueError(
-                f"{table.path} keeps its labels apart from its features, in {listed(items(own))}, "
-                f"so a label count of {given} does not fit. Leave out {option('labels')}."
-            )
-        labels = own
+    # Counting off columns would take features for labels, and pass over the real ones.
+    is_count = isinstance(given, Integral) and isinstance(own, str | list)
+    if is_count and (isinstance(labels := own, str) or abs(int(given)) != len(own)):
+        text = f"so a count of {given} does not fit. Leave out {option('labels')}."
+        raise ValueError(f"{table.path} keeps its labels apart from its features, {text}")
     unknown: list[str] = []
     if isinstance(labels, Integral):
         # The count in an ARFF file is of all its columns; the user's is of those that are read.
         passed = set() if given is None else ignored | table.aside
         columns, count = [j for j in range(len(names)) if j not in passed], int(labels)
         if not 0 < abs(count) < len(columns) or labels is True:
-            raise ValueError(
-                f"{table.path}: a label count of {labels} does not fit its {len(columns)} columns. "
-                f"Give {option('labels', 3)} for the first three, or {option('labels', -3)} for "
-                "the last three."
-            )
+            text = f"a label count of {labels} does not fit its {len(columns)} columns"
+            raise ValueError(f"{table.path}: {text}. 3 is the first three, and -3 the last three.")
         found = columns[:count] if count > 0 else columns[count:]
     elif isinstance(labels, str) and (column := match([labels], names)[0]) is not None:
         return [column], True
@@ -171,16 +158,12 @@ def _labels(table: Table, given: Any, ignored: set[int]) -> tuple[list[int], boo
     else:
         found, unknown = select(labels, names)
         if rows := [n for n in unknown[:5] if n in map(str.strip, table.cells(0).values)]:
-            raise ValueError(
-                f"{table.path}: {listed(rows)} names a row, and no column. The table needs a row "
-                "for each sample and a column for each feature and label, so transpose it."
-            )
+            advice = "The table needs a row for each sample, so transpose it."
+            raise ValueError(f"{table.path}: {listed(rows)} names a row, and no column. {advice}")
         _lacks(table, "label column", unknown)
     found = [column for column in dict.fromkeys(found) if column not in ignored]
     if not (found or unknown):
-        raise ValueError(
-            f"{table.path}: no label is left. To read none, give {option('labels', False)}."
-        )
+        raise ValueError(f"{table.path}: no label is left. {option('labels', False)} reads none.")
     return found, False
 
 
@@ -212,12 +195,11 @@ def _given_features(table: Table) -> tuple[list[int], list[int]]:
 def _lacks(table: Table, kind: str, unknown: list[str]) -> None:
     """Note the names that a file lacks, unless it may."""
     options, allowed = table.options, covered(table.options.unrecorded, unknown)
-    unknown = [options.rules.get(n, Rule(n)).column or n for n in unknown if n not in allowed]
+    unknown = [options.rule(n).column or n for n in unknown if n not in allowed]
     spare = [table.heading(j) for j in range(len(table.names)) if unknown and j not in table.rules]
     advice = f"If it is not recorded there, say so with {option('unrecorded')}."
     if options.dictionary is not None:
         advice = "Give its name there in the site file, or list it as unrecorded."
     # The search for a near name is slow, so the first few get it.
     for names in filter(None, [*([name] for name in unknown[:10]), unknown[10:]]):
-        text = lacks("the file", kind, names, spare)
-        table.problems.append(Problem(str(table.path), names[0], text, advice))
+        table.note(lacks("the file", kind, names, spare), advice, column=names[0])

@@ -23,9 +23,8 @@ def explain(problems: Sequence[Problem]) -> str:
     """Word each kind of problem once, with its first place, its other columns and its remedy."""
     by_column: dict[Any, list[Problem]] = {}
     for one in problems:
-        by_column.setdefault(
-            (one.column or one.doubt, one.advice.split(" If the line")[0]), []
-        ).append(one)
+        key = one.column or one.doubt, one.advice.split(" If the line")[0]
+        by_column.setdefault(key, []).append(one)
     kinds: dict[Any, list[list[Problem]]] = {}
     for own in by_column.values():
         kinds.setdefault((own[0].text, own[0].advice[:40]), []).append(own)
@@ -65,16 +64,16 @@ def summarize(data: Bunch) -> list[str]:
         more = f", and {len(entries) - most:,} more" * (len(entries) > most)
         return [f"{title}: {', '.join(entries[:most])}{more}."] * bool(entries)
 
-    n_rows, n_features = data.data.shape
+    n, width = data.data.shape
     counts = np.asarray((data.target == 1).sum(axis=0)).ravel()
     gaps = sorted(count_missing(data).items(), key=lambda one: -one[1])
     kinds = [f"{name} ({listed(levels, 4)})" for name, levels in data.categories.items()]
-    lines = [f"Read {n_rows:,} row{'s' * (n_rows != 1)} of {n_features:,} features."]
-    lines += line("Labels", [f"{n} {c:,}" for n, c in zip(data.target_names, counts, strict=True)])
+    lines = [f"Read {n:,} row{'s' * (n != 1)} of {width:,} feature{'s' * (width != 1)}."]
+    lines += line("Labels", [f"{y} {c:,}" for y, c in zip(data.target_names, counts, strict=True)])
     lines += line("Categories", kinds, 6)
-    lines += line("Missing", [f"{name} {max(0.01, n / n_rows):.0%}" for name, n in gaps], 6)
+    lines += line("Missing", [f"{name} {max(0.01, m / n):.0%}" for name, m in gaps], 6)
     lines += line("Left out", [f"{name} ({why})" for name, why in data.left_out.items()], 30)
-    lines += line("Rows that share a fold", [f"those of one {n}" for n in items(data.group_name)])
+    lines += line("Rows that share a fold", [f"those of one {g}" for g in items(data.group_name)])
     return lines + line("Rows dropped for missing values", [str(data.n_dropped)][: data.n_dropped])
 
 
@@ -90,7 +89,8 @@ def check_file(path: str | os.PathLike[str], **given: Any) -> tuple[Reading, lis
         reading.problems.extend(table.problems[n_problems:])
         known = {*options.rules, *covered(options.ignore, table.names)}
         extra = [j for j, name in enumerate(table.names) if name not in known]
-        if names := [table.heading(j) for j in extra if j not in table.aside]:
+        names = [table.heading(j) for j in extra if j not in table.aside]
+        if names and options.others.role == "ignore":
             notes.append(f"Not in the dictionary, and so not read: {listed(names, 20)}.")
     absent = [name for name in options.rules if name not in table.names]
     if unrecorded := sorted({*options.never, *covered(options.unrecorded, absent)}):
@@ -100,10 +100,11 @@ def check_file(path: str | os.PathLike[str], **given: Any) -> tuple[Reading, lis
 
 def _check_keys(table: Table, schema: dict[str, Any]) -> None:
     """Note the rows that repeat what must be unique."""
-    # A record of REDCap may have many rows.
+    fields = schema.get("fields", ())
     keys = [items(schema.get("primaryKey")), *map(items, items(schema.get("uniqueKeys")))]
-    keys += [[one["name"]] for one in schema["fields"] if one.get("constraints", {}).get("unique")]
+    keys += [[one["name"]] for one in fields if one.get("constraints", {}).get("unique")]
     place = {rule.name: j for j, rule in table.rules.items() if j not in table.faults}
+    # A record of REDCap may have many rows.
     for key in dict.fromkeys(tuple(map(str, key)) for key in keys[table.options.partial :]):
         if key and set(key) <= place.keys():
             cells = [table.cells(place[name]) for name in key]

@@ -1,21 +1,18 @@
 """The frame that every format is read into, what is wrong with it, and the limits on its size."""
 
-import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from skfedfs._advice import option
 from skfedfs._utils import Array, Matrix, dense
 from skfedfs.tables._options import Options, Rule
 
-MAX_ROWS = 100_000_000
-MAX_COLUMNS = 5_000_000
-MAX_CELLS = 500_000_000
+MAX_ROWS, MAX_COLUMNS, MAX_CELLS = 100_000_000, 5_000_000, 500_000_000
 MAX_BYTES = 2_000_000_000
 MAX_CATEGORIES = 1_000
 #: Stands in a workbook for the result of a formula that has none.
@@ -62,9 +59,9 @@ class Problem(NamedTuple):
     """Something that stops a file from being read. A doubt does not, if its column is accepted."""
 
     source: str
-    column: str | None
     text: str
     advice: str = ""
+    column: str | None = None
     lines: Sequence[int] = ()
     #: What `lines` counts: "line", or "row" in a file that has no lines.
     unit: str = "line"
@@ -105,8 +102,6 @@ class Table:
     decimal: str | None = None
     #: What separates the cells. Beside semicolons, 1.234 may mean a thousand.
     delimiter: str | None = None
-    #: The encoding of a text file, unless it was given.
-    encoding: str | None = None
     #: Whether columns have only numbers, so that one which never appears is all zeros.
     numbered: bool = False
 
@@ -178,51 +173,58 @@ class Table:
                 leftmost = False
 
     def refuse(
-        self, rows: Any, column: Any, text: Any, advice: str = "", *, doubt: bool = False
+        self, rows: Any, column: Any, text: Any, advice: str = "", sure: bool = True
     ) -> None:
         """Note what is wrong with some cells. `text` may be a function of the row."""
         said: dict[str, Any] = {text: rows} if isinstance(text, str) and len(rows) else {}
         for row in () if isinstance(text, str) else rows:
             said.setdefault(text(row) if len(said) < 1000 else "more are wrong.", []).append(row)
-        unit, name = "row" if self.lines is None else "line", self.names[column] if doubt else None
+        unit, name = "row" if self.lines is None else "line", None if sure else self.names[column]
         for one, own in said.items():
-            lines = np.add(own, 1) if self.lines is None else np.take(self.lines, own)
-            place = str(self.path), self.heading(column)
-            self.problems.append(Problem(*place, one, advice, lines.tolist(), unit, name))
+            place = {"column": self.heading(column), "lines": self.lines_of(own), "unit": unit}
+            self.note(one, advice, doubt=name, **place)
 
-    def error(self, row: int, column: int, problem: str) -> ValueError:
-        """Make an error about one cell, past which the file cannot be read."""
-        place = f"row {row + 1}" if self.lines is None else f"line {self.lines[row]}"
-        return ValueError(f"{self.path}, {place}, column {self.heading(column)!r}: {problem}")
+    def lines_of(self, rows: Any) -> list[int]:
+        """Return the lines on which rows start, or else their numbers from 1."""
+        return (np.add(rows, 1) if self.lines is None else np.take(self.lines, rows)).tolist()
+
+    def doubt(self, rows: Any, column: Any, text: Any, advice: str) -> None:
+        """Note what may be wrong with some cells."""
+        self.refuse(rows, column, text, advice, sure=False)
+
+    def note(self, text: str, advice: str = "", **more: Any) -> None:
+        """Note a problem of this file."""
+        self.problems.append(Problem(str(self.path), text, advice, **more))
+
+    def decide(self, text: str, name: str | None = None, value: Any = ...) -> None:
+        """Note a choice that some rows made for the others, and the option to make it instead."""
+        remedy = f"Give {option(name, value)}." if name else "Declare it in a data dictionary."
+        self.decided.append(f"{text} {remedy}")
 
     def heading(self, column: Any) -> str:
         """Return a column's name as the file has it."""
         return self.headings.get(column, self.names[column])
 
 
-def check_size(
-    where: str | os.PathLike[str], n_rows: int, n_columns: int, n_stored: int | None = None
-) -> None:
+def check_size(where: Any, n_rows: int, n_columns: int, n_stored: int | None = None) -> None:
     """Refuse a matrix that is over a limit. `n_stored` counts the entries of a sparse one."""
-    n_cells = n_rows * n_columns if n_stored is None else n_stored
-    for size, limit, unit in [
-        (n_rows, MAX_ROWS, "rows"),
-        (n_columns, MAX_COLUMNS, "columns"),
-        (n_cells, MAX_CELLS, "stored values"),
-    ]:
+    sizes = n_rows, n_columns, n_rows * n_columns if n_stored is None else n_stored
+    limits = {"rows": MAX_ROWS, "columns": MAX_COLUMNS, "stored values": MAX_CELLS}
+    for size, (unit, limit) in zip(sizes, limits.items(), strict=True):
         if not 0 <= size <= limit:
+            advice = "Check that the file is not damaged, or read the data in parts."
             raise ValueError(
-                f"{where}: {size:,} {unit} is outside the limit of {limit:,}. "
-                "Check that the file is not damaged, or read the data in parts."
+                f"{where}: {size:,} {unit} is outside the limit of {limit:,}. {advice}"
             )
 
 
 @contextmanager
-def damaged(path: Path, what: str) -> Iterator[None]:
+def damaged(path: Any, what: str) -> Iterator[None]:
     """Turn a library's error, of whatever kind, into one that names the file."""
     try:
         yield
-    except (Warning, MemoryError):  # neither says anything about the file
+    except (Warning, MemoryError, ImportError):  # These say nothing about the file.
         raise
     except Exception as error:
-        raise ValueError(f"{path} is {what}: {error}") from error
+        is_ours = isinstance(error, ValueError) and str(error).startswith(str(path))
+        raise ValueError(str(error) if is_ours else f"{path} is {what}: {error}") from error

@@ -2,27 +2,19 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cache, partial
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
-from skfedfs._advice import option
 from skfedfs._utils import Array, Matrix
-from skfedfs.tables._cells import (
-    REQUIRED,
-    SAY_WHAT_IT_MEANS,
-    is_absent,
-    looker,
-    respell,
-    to_number,
-    unwrap,
-)
+from skfedfs.tables._cells import ADVICE, REQUIRED, is_absent, looker, respell, to_number, unwrap
 from skfedfs.tables._matrix import to_csr
 from skfedfs.tables._names import clean, in_order, listed
-from skfedfs.tables._table import Number, Table
+from skfedfs.tables._table import Cells, Number, Table
 
 # Lists as Python, NumPy, JSON, R, PostgreSQL, Julia, Scala, Spark and MATLAB print them.
 _LIST = re.compile(
@@ -35,6 +27,7 @@ _LIST = re.compile(
 _ITEM = re.compile(r"""(?:np\.str_\(|\b[ub])?(?:'([^']*)'|"([^"]*)")\)?|([^,;\s'"][^,]*)""")
 _QUOTED = re.compile(r"""(?:(?:'[^',;|]*'|"[^",;|]*")[,; ]*)+""")
 _FLOAT = re.compile(r"-?[0-9]+\.0")
+_NONE = {"[]", ".", "-", "--", "–", "—"}
 SEPARATORS = ",;|\n"
 BRACKETS = r"(\([^()]*\)|\[[^][]*\])"
 
@@ -43,7 +36,7 @@ class Words(NamedTuple):
     """The words in a column: for each distinct cell a tuple of them, or None if it is missing."""
 
     codes: Array
-    found: list[tuple[str, ...] | None]
+    found: Sequence[tuple[str, ...] | None]
 
     def missing(self) -> Array:
         """Return the rows whose cell is missing."""
@@ -51,7 +44,7 @@ class Words(NamedTuple):
 
     def distinct(self) -> set[str]:
         """Return the words that some row has."""
-        return {word for one in self.found for word in one or ()} - {""}
+        return set(chain.from_iterable(filter(None, self.found))) - {""}
 
     def replace(self, meant: Mapping[str, str | None]) -> "Words":
         """Spell each word in another way, or leave it out."""
@@ -60,22 +53,20 @@ class Words(NamedTuple):
 
     def indicators(self, declared: list[str]) -> tuple[Matrix, list[str]]:
         """Give each word a column, in sorted order, that is 1 in the rows which have it."""
-        sets = [set(one or ()) - {""} for one in self.found]
-        names = in_order([*declared, *self.distinct()])
-        index = {name: at for at, name in enumerate(names)}
-        columns = [index[word] for one in sets for word in one]
-        rows = np.repeat(np.arange(len(sets)), [len(one) for one in sets])
-        return to_csr(np.ones(len(rows)), rows, columns, (len(sets), len(names)))[self.codes], names
+        names, sizes = in_order([*declared, *self.distinct()]), [len(w or ()) for w in self.found]
+        index = {name: at for at, name in enumerate([*names, ""])}
+        columns = np.fromiter(map(index.__getitem__, chain(*filter(None, self.found))), np.intp)
+        rows = np.repeat(np.arange(len(sizes)), sizes)
+        counts = to_csr(np.ones(len(rows)), rows, columns, (len(sizes), len(index)))
+        return counts[:, :-1].sign()[self.codes], names
 
 
 def read_words(table: Table, column: int) -> Words:
     """Read a column that holds one category or id in each row."""
     cells, rule = table.cells(column), table.rule(column)
     declared = {*table.levels.get(column, ()), *rule.categories} - {""}
-    found: list[tuple[str, ...] | None] = [
-        None if is_absent(word) and word not in declared else (word,)
-        for word in map(unwrap, respell(cells.values, rule))
-    ]
+    words = map(unwrap, respell(cells.values, rule))
+    found = [None if is_absent(word) and word not in declared else (word,) for word in words]
     return _spelt(table, column, Words(cells.codes, found), as_typed=False)
 
 
@@ -108,13 +99,9 @@ def read_tags(table: Table, column: int) -> Words:
                 continue
             tags = outside(tags).split("\0") if "(" in tags or "[" in tags else marks.split(tags)
         found.append(tuple(map(bare, tags)))
-    words = Words(cells.codes, found)
-    distinct = list(words.distinct())
-    meant = {
-        tag: new
-        for tag, new in zip(distinct, respell(distinct, rule), strict=True)
-        if new in known or not (new in ("[]", ".", "-", "--", "–", "—") or is_absent(new))
-    }
+    distinct = list((words := Words(cells.codes, found)).distinct())
+    pairs = zip(distinct, respell(distinct, rule), strict=True)
+    meant = {tag: new for tag, new in pairs if new in known or not (new in _NONE or is_absent(new))}
     if rule.spellings or len(meant) < len(distinct):
         words = words.replace(meant)
     return _spelt(table, column, words, as_typed=True)
@@ -131,52 +118,35 @@ def as_label_matrix(table: Table, column: int, words: Words) -> Array | None:
         and (len(set(map(len, lists))) > 1 or all(list(one) == sorted(one) for one in lists))
     ):
         if any(sum(map(bool, one)) > 1 and binary >= set(one) for one in lists):
-            table.decided.append(
-                f"Some rows decide that {table.names[column]!r} holds tags, and not one 0 or 1 for "
-                "each label. Correct them, or declare the tags in a data dictionary."
-            )
+            table.decide(f"Some rows decide that {table.names[column]!r} holds tags.")
         return None
     width = len(lists[0])
     sizes = np.array([len(one) if one and any(one) else 0 for one in words.found])[words.codes]
     odd = np.flatnonzero((sizes != width) & (sizes > 0))
     table.refuse(odd, column, lambda row: f"the list has {sizes[row]} labels, not {width}.")
-    rows = [
-        [values.get(word, np.nan) for word in one] if len(one) == width else [np.nan] * width
-        for one in (one or () for one in words.found)
-    ]
+    full = (one if one and len(one) == width else [""] * width for one in words.found)
+    rows = [[values.get(word, np.nan) for word in one] for one in full]
     return np.array(rows, dtype=np.float64)[words.codes]
 
 
 def _spelt(table: Table, column: int, words: Words, as_typed: bool) -> Words:
     """Spell the words as the dictionary does, or else as every other file would."""
     distinct = words.distinct()
-    if table.encoding == "cp1252" and not all(word.isascii() for word in distinct):
-        table.decided.append(
-            "One row that is not UTF-8 decides how all the words are spelt. "
-            f"Give {option('encoding', 'cp1252')}."
-        )
     if (rule := table.rule(column)).categories:
         table.refuse(words.missing() if rule.required else (), column, REQUIRED)
         find = looker({name: name for name in rule.categories})
         meant = {word: find(word) or find(word.lstrip("0") or "0") for word in distinct}
-        shown = listed(rule.categories)
         strange = [[word for word in one or () if word and not meant[word]] for one in words.found]
-        table.refuse(
-            np.flatnonzero(np.array([bool(one) for one in strange])[words.codes]),
-            column,
-            lambda row: f"{listed(strange[words.codes[row]])} is not among {shown}.",
-            SAY_WHAT_IT_MEANS,
-        )
+        said = [one and f"{listed(one)} is not among {listed(rule.categories)}." for one in strange]
+        cells = Cells(words.codes, [text or "" for text in said])
+        table.refuse(cells.rows(said), column, cells.at, ADVICE)
         return words.replace(meant)
     # A column of whole numbers gets 3.0 for 3 if it has gaps. Among codes, 250.0 is not 250.
     if not (floats := {word for word in distinct if _FLOAT.fullmatch(word)}):
         return words
     if not any(as_typed or re.fullmatch("-?[0-9]+", word) for word in distinct - floats):
         return words.replace({word: _whole(word) for word in distinct})
-    table.decided.append(
-        f"The other values of {table.names[column]!r} decide that {min(floats)} is a code "
-        "and no whole number. Declare the values in a data dictionary."
-    )
+    table.decide(f"Other values of {table.names[column]!r} decide that {min(floats)} is a code.")
     return words
 
 

@@ -192,7 +192,7 @@ def test_a_site_file_without_a_dictionary(write):
         (changed("beds", rol="label"), "'rol'. Is 'role' meant"),
         (changed("beds", role="target"), "role must be one of"),
         (changed("beds", role="label"), "yesAbove"),
-        (changed("beds", minimum=0), "go in 'constraints'"),
+        (changed("beds", minimum=0), "minimum must go in 'constraints'"),
         (changed("beds", factor=2), "belongs in a site file"),
         (changed("beds", constraints={"minimum": 2, "maximum": 1}), "above its maximum"),
         (changed("beds", constraints={"minimum": "low"}), "not a number"),

@@ -136,6 +136,14 @@ def test_a_site_does_not_vanish_or_lack_all_labels_in_silence(write):
         load_files(files, "tags")
 
 
+def test_a_small_site_may_have_had_no_case(write):
+    north = write("a,tags\n" + "1,died\n" + "1,\n" * 9, "north.csv")
+    few, many = (write("a,tags\n" + "1,\n" * n, f"{n}.csv") for n in (20, 200))
+    assert counts(load_files([north, few], "tags")) == {"died": 1}
+    with pytest.raises(ValueError, match="no row of '200' has a tag"):
+        load_files([north, many], "tags")
+
+
 def test_numbered_columns_hold_a_tag_each(write):
     path = write("age,dx1,dx2,dx3\n61,flu,hay fever,\n35,flu,NA,\n47,gout,flu,\n")
     data = load_file(path, "dx*")
@@ -313,7 +321,7 @@ def test_a_tag_that_is_not_recorded(write):
         ("a,y\n1,flu\n", {"labels": "y", "unrecorded": "flu"}, "unrecorded="),
         ("a,y\n1,flu\n", {"labels": "y", "unrecorded": "gout"}, None),
         ('n\ta\ty\n"x\t1\t1\nz"\t2\t0\n', {"ignore": "n"}, "Quotes join lines 2 to 3"),
-        ("n,a,y\né,1,1\n".encode("cp1252"), {"ignore": "n"}, None),
+        ("n,a,y\né,1,1\n".encode("cp1252"), {"ignore": "n", "encoding": "cp1252"}, None),
         ("n,a,y\né,1,1\n".encode("cp1252"), {"categorical": "n"}, "encoding="),
     ],
 )

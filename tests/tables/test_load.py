@@ -45,8 +45,8 @@ def test_ways_to_give_labels(write, labels):
         ({"labels": -1, "columns": ["ages"]}, "no column 'ages'.*nearest name is 'age'"),
         ({"labels": -1, "missing": "mean"}, "'missing' parameter"),
         ({"labels": -1, "delimiter": "::"}, "one character"),
-        ({"labels": -1, "encoding": "none"}, "not a known"),
-        ({"labels": -1, "encoding": "hex"}, "not a known"),
+        ({"labels": -1, "encoding": "none"}, "name its encoding"),
+        ({"labels": -1, "encoding": "hex"}, "name its encoding"),
         ({"labels": -1, "skip_lines": [9]}, "no such line"),
     ],
 )
@@ -62,7 +62,7 @@ def test_wrong_paths(tmp_path, write):
         load_file(tmp_path)
     with pytest.raises(ValueError, match="empty"):
         load_files([])
-    with pytest.raises(ValueError, match="2 times"):
+    with pytest.raises(ValueError, match="more than once"):
         load_files([write("a,b\n1,0\n")] * 2, -1)
     with pytest.raises(TypeError, match="ignor"):
         load_files([write("a,b\n1,0\n")], -1, ignor="a")

@@ -114,6 +114,18 @@ def test_rules_that_all_sites_share():
     np.testing.assert_array_equal(np.c_[data.data, data.target], [[90, 1], [10, np.nan]])
 
 
+@pytest.mark.parametrize("more", [{}, {"undeclared": "read"}, {"undeclared": "ignore"}])
+def test_a_dictionary_may_leave_the_other_columns_to_the_reader(more):
+    frame = pd.DataFrame({"a": [-1, 5, 7], "b": [-1, 2, 3], "sex": ["F", "F", "-1"], "y": 1})
+    own = [{"name": "b", "type": "number", "missingValues": []}] * bool(more)
+    study = {"missingValues": ["-1"], "fields": own, **more}
+    site = {} if more.get("undeclared") == "ignore" else {"fields": {"a": {"factor": 2}}}
+    data = load_frame(frame, "y", dictionary=study, site=site, missing="nan")
+    expected = {"a": [np.nan, 10, 14], "b": [-1 if more else np.nan, 2, 3], "sex=F": [1, 1, np.nan]}
+    assert data.feature_names == (list(expected) if site else ["b"])
+    np.testing.assert_array_equal(data.data.T, [expected[name] for name in data.feature_names])
+
+
 def test_single_precision_is_compared_as_it_is_shown(tmp_path):
     from scipy.io import savemat
 

@@ -3,7 +3,6 @@
 import re
 from array import array
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,135 +10,90 @@ from xml.etree import ElementTree
 
 import arff
 import numpy as np
-import pandas as pd
 
-from skfedfs._advice import option
 from skfedfs.tables._cells import level_values
 from skfedfs.tables._matrix import to_csr
 from skfedfs.tables._names import clean, quoted
-from skfedfs.tables._table import MAX_COLUMNS, Cells, Number, Table, check_size
-from skfedfs.tables.formats._delimited import parse_lines
+from skfedfs.tables._table import MAX_COLUMNS, Cells, Number, Table, check_size, damaged
+from skfedfs.tables.formats._delimited import as_line, parse_lines
 from skfedfs.tables.formats._text import plain_name
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _VALUE = rf"""{_QUOTED}|[^,\s'"{{}}]+(?: +[^,\s'"{{}}]+)*"""
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\S.*)", re.IGNORECASE)
 _NOMINAL = re.compile(rf"\{{\s*(?:{_VALUE})(?:\s*,\s*(?:{_VALUE}))*\s*\}}")
-_BEFORE_COMMENT = re.compile(rf"(?:{_QUOTED}|[^%])*")
-_PLAIN = re.compile(r"[-+.,?\w]*", re.ASCII)
+_COMMENT = re.compile(rf"({_QUOTED})|%.*")
+_ODD = re.compile(r"[^-+.,\w]", re.ASCII)
 _WEIGHT = re.compile(r",\s*\{\s*[0-9.]+\s*\}$")
 # Stands for ?, since an empty cell would mean "no tags" and a quoted '?' may be a declared value.
 _MISSING = r"\N"
-_PART = re.compile(
-    r"([-_.](train(ing)?|tra|test(ing)?|tst|val|valid(ation)?|fold|split|sparse|dense)[-_]?\d*)+$",
-    re.IGNORECASE,
-)
+_PART = r"(?i)([-_.](tra(in(ing)?)?|te?st(ing)?|val(id(ation)?)?|fold|split|sparse|dense)[-_\d]*)+$"
 
 
 def read_arff(path: Path, lines: list[str]) -> Table:
     """Read an ARFF file. Its labels are those of the XML beside it, or else of MEKA's -C."""
     if len(lines) > MAX_COLUMNS:
         check_size(path, 0, sum(line.lstrip()[:10].lower() == "@attribute" for line in lines))
-    content = (
-        (number, text)
-        for number, line in enumerate(lines, 1)
-        if (text := _uncommented(line).strip())
-    )
+    texts = ((_COMMENT.sub(r"\1", line) if "%" in line else line).strip() for line in lines)
+    content = ((number, text) for number, text in enumerate(texts, 1) if text)
     table = Table(path, [], 0, decimal=".")
     relation, numeric = _read_header(table, content)
-    rows = list(content)
+    rows, width = list(content), len(table.names)
     table.n_rows, table.lines = len(rows), [number for number, _ in rows]
-    width = len(table.names)
-    is_plain = all(text.count(",") == width - 1 and _PLAIN.fullmatch(text) for _, text in rows)
-    decoded = _decode(table, rows)
     if any(text.startswith("{") for _, text in rows):
-        _read_sparse(table, decoded, numeric)
-    elif is_plain and not any("?" in levels for levels in table.levels.values()):
+        _read_sparse(table, _decode(table, rows), numeric)
+    else:  # Plain rows are CSV already.
+        check_size(path, len(rows), width)
         body = np.array([text for _, text in rows], dtype=object)
+        odd = [at for at, t in enumerate(body) if t.count(",") != width - 1 or _ODD.search(t)]
+        for at, row in zip(odd, _decode(table, [rows[at] for at in odd]), strict=True):
+            body[at] = as_line([_MISSING if cell is None else cell for cell in row], ",")
         table.parse = partial(parse_lines, body, 20_000, ",", [[""] * width])
         table.load(numeric, set(range(width)) - numeric)
-    else:
-        check_size(path, len(rows), width)
-        for column, values in enumerate(np.array(list(decoded), dtype=object).T):
-            with suppress(ValueError):
-                if column in numeric:
-                    table.columns[column] = np.array(values.tolist(), dtype=np.float64)
-                    continue
-            codes, texts = pd.factorize(np.where(pd.isna(values), _MISSING, values))
-            table.columns[column] = Cells(codes, texts.tolist())
     for column in table.columns.keys() & table.levels.keys():
-        cells, known = (
-            table.cells(column),
-            {"", "?", _MISSING, *map(str.strip, table.levels[column])},
-        )
-        for row in cells.rows([cell.strip() not in known for cell in cells.values]):
-            raise _undeclared(table, row, column, cells.at(row))
-
-    stem = plain_name(path).stem
-    beside = [
-        path.with_name(name + suffix)
-        for name in (stem, _PART.sub("", stem))
-        for suffix in (".xml", ".XML")
-    ]
+        cells, known = table.cells(column), {"", _MISSING, *map(str.strip, table.levels[column])}
+        for row in cells.rows([cell.strip() not in known for cell in cells.values])[:1]:
+            raise _wrong(table, row, column, cells.at(row))
+    stems = (stem := plain_name(path).stem), re.sub(_PART, "", stem)
+    beside = [path.with_name(name + suffix) for name in stems for suffix in (".xml", ".XML")]
     count = re.search(r"(?<![^\s:'\"])-C\s*(-?[0-9]{1,18})\b", relation)
-    table.own_labels = next(
-        (xml for xml in beside if xml.is_file()), int(count[1]) if count else None
-    )
+    table.own_labels = next(filter(Path.is_file, beside), int(count[1]) if count else None)
     return table
 
 
 def read_label_names(path: Path) -> list[str]:
     """Read the names in one of Mulan's XML files, those in a hierarchy too."""
-    content = path.read_bytes()
-    if b"<!ENTITY" in content.replace(b"\0", b""):
+    if b"<!ENTITY" in (content := path.read_bytes()).replace(b"\0", b""):
         raise ValueError(f"{path} declares XML entities, which a list of labels has no use for.")
-    try:
+    with damaged(path, "not well-formed XML"):
         nodes = ElementTree.fromstring(content.lstrip()).iterfind(".//{*}label")
-    except (ElementTree.ParseError, LookupError, ValueError) as error:
-        raise ValueError(f"{path} is not well-formed XML: {error}.") from error
-    names = [clean(node.get("name", "")) for node in nodes]
-    if not names or not all(names):
-        raise ValueError(
-            f'{path} must list the labels as <label name="..."/>, or give {option("labels")}.'
-        )
+    if not all((names := [clean(node.get("name", "")) for node in nodes]) or [""]):
+        raise ValueError(f'{path} must list the labels as <label name="..."/>.')
     return names
-
-
-def _uncommented(line: str) -> str:
-    if "%" not in line:
-        return line
-    before = _BEFORE_COMMENT.match(line)
-    return before[0] if before else line
 
 
 def _read_header(table: Table, content: Iterator[tuple[int, str]]) -> tuple[str, set[int]]:
     """Fill in the names and levels; return the relation and the numeric columns.
 
-    liac-arff's own header parser refuses tabs and dates and truncates integers, so it is given
-    only the rows.
+    liac-arff's own header parser refuses tabs and dates and truncates integers.
     """
-    relation = ""
-    numeric: set[int] = set()
+    relation, numeric = "", set[int]()
     for number, text in content:
+        place = f"{table.path}, line {number}"
         if text.lower().startswith("@relation"):
             relation = text
-            continue
-        if text.lower() == "@data" and table.names:
-            check_size(table.path, 0, len(table.names))
+        elif text.lower() == "@data" and table.names:
             return relation, numeric
-        place = f"{table.path}, line {number}"
-        if not (attribute := _ATTRIBUTE.fullmatch(text)):
+        elif not (attribute := _ATTRIBUTE.fullmatch(text)):
             raise ValueError(f"{place}: expected @attribute NAME TYPE, but found {quoted(text)}.")
-        name, kind = attribute.groups()
-        if _NOMINAL.fullmatch(kind):
-            table.levels[len(table.names)] = [_unquote(v) for v in re.findall(_VALUE, kind)]
-        elif kind.split()[0].lower() in ("numeric", "real", "integer"):
-            numeric.add(len(table.names))
-        elif kind.split()[0].lower() not in ("string", "date"):
-            raise ValueError(
-                f"{place}: the type {quoted(kind)} is not numeric, string, date or {{a,b,...}}."
-            )
-        table.names.append(clean(_unquote(name)))
+        else:
+            if _NOMINAL.fullmatch(kind := attribute[2]):
+                table.levels[len(table.names)] = [_unquote(v) for v in re.findall(_VALUE, kind)]
+            elif kind.split()[0].lower() in ("numeric", "real", "integer"):
+                numeric.add(len(table.names))
+            elif kind.split()[0].lower() not in ("string", "date"):
+                raise ValueError(f"{place}: the type {quoted(kind)} is not one that can be read.")
+            table.names.append(clean(_unquote(attribute[1])))
     raise ValueError(f"{table.path} has no @data line, so it is not a whole ARFF file.")
 
 
@@ -165,14 +119,9 @@ def _decode(table: Table, rows: list[tuple[int, str]]) -> Iterator[Any]:
             raise ValueError(f"{place}: the row ends in a weight, and rows cannot be weighted.")
         try:
             row = next(decoders[text.startswith("{")])
-        except arff.BadDataFormat as error:
-            raise ValueError(
-                f"{place}: the row does not fit the {width} attributes that are declared."
-            ) from error
         except Exception as error:  # liac-arff lets the errors of csv and int() through.
-            raise ValueError(
-                f"{place}: {quoted(text)} is not an ARFF row. Check its commas, quotes and braces."
-            ) from error
+            wanted = f"an ARFF row of {width} attributes. Check its commas, quotes and braces"
+            raise ValueError(f"{place}: {quoted(text)} is not {wanted}.") from error
         yield row
 
 
@@ -187,15 +136,12 @@ def _tidy(text: str) -> str:
 
 def _read_sparse(table: Table, rows: Iterator[Any], numeric: set[int]) -> None:
     """Keep as a sparse matrix the columns in which an omitted value means zero."""
-    codes = {}
-    for column, levels in table.levels.items():
-        if (code := level_values(levels)) and code[levels[0]] == 0:
-            codes[column] = code
+    codes = {j: level_values(levels) for j, levels in table.levels.items()}
+    codes = {j: code for j, code in codes.items() if code and code[table.levels[j][0]] == 0}
     others = [j for j in range(len(table.names)) if j not in numeric and j not in codes]
     check_size(table.path, table.n_rows, len(others))
     # An omitted nominal value is the first one declared.
     text = {j: [table.levels.get(j, [""])[0]] * table.n_rows for j in others}
-
     values, at_row, at_column = array("d"), array("i"), array("i")
     for row, entries in enumerate(rows):
         for column, cell in entries.items() if isinstance(entries, dict) else enumerate(entries):
@@ -203,14 +149,10 @@ def _read_sparse(table: Table, rows: Iterator[Any], numeric: set[int]) -> None:
                 text[column][row] = _MISSING if cell is None else cell
                 continue
             try:
-                if cell is None:
-                    values.append(np.nan)
-                else:
-                    values.append(codes[column][cell] if column in codes else float(cell))
-            except KeyError:
-                raise _undeclared(table, row, column, cell) from None
-            except ValueError:
-                raise table.error(row, column, f"{quoted(cell)} is not a number.") from None
+                code = codes.get(column)
+                values.append(np.nan if cell is None else code[cell] if code else float(cell))
+            except (KeyError, ValueError):
+                raise _wrong(table, row, column, cell) from None
             at_row.append(row)
             at_column.append(column)
     table.numbers = to_csr(values, at_row, at_column, (table.n_rows, len(table.names)))
@@ -218,5 +160,7 @@ def _read_sparse(table: Table, rows: Iterator[Any], numeric: set[int]) -> None:
     table.meanings = {j: {Number.of(v): k for k, v in code.items()} for j, code in codes.items()}
 
 
-def _undeclared(table: Table, row: int, column: int, cell: str) -> ValueError:
-    return table.error(row, column, f"{quoted(cell)} is not among the attribute's declared values.")
+def _wrong(table: Table, row: int, column: int, cell: str) -> ValueError:
+    place = f"{table.path}, line {table.lines[row]}, column {table.names[column]!r}"
+    wanted = "among the attribute's declared values" if column in table.levels else "a number"
+    return ValueError(f"{place}: {quoted(cell)} is not {wanted}.")

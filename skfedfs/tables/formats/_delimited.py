@@ -17,27 +17,27 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skfedfs._advice import option
 from skfedfs._utils import Array
 from skfedfs.tables._matrix import on_all_cores
 from skfedfs.tables._options import Options
-from skfedfs.tables._table import MAX_COLUMNS, Cells, Problem, Table, check_size
+from skfedfs.tables._table import MAX_COLUMNS, Cells, Table, check_size
 from skfedfs.tables.formats._layout import SAMPLE, Layout, Record, filled, odd_start
 
 _GAPS = {"", "?", "NA", "N/A", "NaN", "nan", "NULL", "null", "#N/A", "\\N", "-", "."}
 # Plain numbers, each after a blank. One that starts with a zero may be a code.
 _DIGITS = re.compile(r"(?: (?!0[0-9])[-+0-9.,eE]*+)*")
-_BLOCK = 1 << 22
+_BLOCK, _MARKS = 1 << 22, {*"\t;,|"}
+_STRICT: dict[str, Any] = {"skipinitialspace": True, "skip_blank_lines": False}
+_STRICT |= {"keep_default_na": False, "low_memory": False}
 # pandas before 3.1 gives the nearest float only if asked to, and later versions always do.
-_VERSION = tuple(map(int, re.findall("[0-9]+", pd.__version__)[:2]))
-_EXACT = {"float_precision": "round_trip"} if _VERSION < (3, 1) else {}
+if tuple(map(int, re.findall("[0-9]+", pd.__version__)[:2])) < (3, 1):
+    _STRICT["float_precision"] = "round_trip"
 
 
-def read_csv(path: Path, text: str, options: Options) -> Table:
+def read_csv(path: Path, lines: list[str], options: Options) -> Table:
     """Find the delimiter and the header, and the rows below it."""
     # The csv module's own limit, shared by the process, is too low for a column of documents.
     csv.field_size_limit(max(csv.field_size_limit(), 1 << 24))
-    lines = text.split("\n")
     for at in (at for at, line in enumerate(lines[:SAMPLE]) if len(line) > MAX_COLUMNS):
         check_size(f"{path}, line {at + 1}", 0, max(map(lines[at].count, "\t;,|")) + 1)
     hint = re.fullmatch(r'"?sep=(.)"?[,;\t]*', lines[0], re.IGNORECASE)
@@ -49,12 +49,10 @@ def read_csv(path: Path, text: str, options: Options) -> Table:
     while (at := max(at, first)) < len(lines) and len(sample) < (SAMPLE if size < _BLOCK else 10):
         size, (cells, after) = size + len(lines[at]), record(at)
         sample, at = sample + [(at + 1, cells)] * bool(filled(cells)), after
-    if _is_wrapped(lines, sample, delimiter):
-        raise ValueError(
-            f"{path}, line {sample[0][0]}: there are quotes around each whole line, which makes "
-            "it one cell. Remove them, or split the text into columns before saving it."
-        )
-    layout = Layout(path, sample, options)
+    tail = [(lines[line - 1], cells) for line, cells in sample[len(sample) > 2 :]]
+    if len(tail) > 1 and all(t[0] == '"' and filled(c) == 1 and _MARKS & {*c[0]} for t, c in tail):
+        raise ValueError(f"{path} has quotes around each whole line. Split its text into columns.")
+    layout = Layout(table := Table(path, [], 0, delimiter=delimiter), sample, options)
     below = [cells for line, cells in sample if line > layout.start]
     if _has_row_names(layout.names, below, lines[max(0, layout.start - 1)][:1] == '"'):
         layout.names.insert(0, "")  # R writes its row names without a cell above them.
@@ -71,18 +69,22 @@ def read_csv(path: Path, text: str, options: Options) -> Table:
             cells, at = record(line)
             is_row[line:at] = False
             if row := layout.fit(line + 1, cells):
-                inner = f'"{separator}"'.join([cell.replace('"', '""') for cell in row])
-                is_row[line], body[line] = True, f'"{inner}"'
+                is_row[line], body[line] = True, as_line(row, separator)
                 if at > line + 1 and all(n.count(delimiter) >= width - 1 for n in lines[line:at]):
-                    _doubt_quotes(layout, line + 1, at)
-    kept = layout.above_footer(np.flatnonzero(is_row) + 1, lambda line: record(line - 1)[0])
-    table = Table(path, layout.names, len(kept), lines=kept, delimiter=delimiter)
-    check_size(path, len(kept), width)
-    first_rows = (layout.fit(line, record(line - 1)[0]) for line in kept[: len(sample)].tolist())
-    table.preview = [row for row in first_rows if row]
-    step = max(500, _BLOCK * len(lines) // len(text))
-    table.parse = partial(parse_lines, body[kept - 1], step, separator, table.preview)
-    return layout.finish(table)
+                    text = f"Quotes join lines {line + 1} to {at}, though each could be a row."
+                    table.note(text, "Remove them if so.", lines=[line + 1], doubt="quotes")
+                    table.decide(text, "skip_lines")
+    layout.take_rows(np.flatnonzero(is_row) + 1, lambda line: record(line - 1)[0])
+    check_size(path, table.n_rows, width)
+    first_rows = (layout.fit(n, record(n - 1)[0]) for n in table.lines[: len(sample)].tolist())
+    table.preview, step = list(filter(None, first_rows)), max(500, _BLOCK * len(sample) // size)
+    table.parse = partial(parse_lines, body[table.lines - 1], step, separator, table.preview)
+    return layout.finish()
+
+
+def as_line(cells: list[str], separator: str) -> str:
+    """Write a row so that pandas can read it in one way only."""
+    return '"' + f'"{separator}"'.join([cell.replace('"', '""') for cell in cells]) + '"'
 
 
 def _are_plain(lines: list[str], delimiter: str, width: int, is_odd: Any) -> Array:
@@ -91,19 +93,12 @@ def _are_plain(lines: list[str], delimiter: str, width: int, is_odd: Any) -> Arr
     enclosed = partial(re.compile(rf'"(?<![^{mark}]")(?:[^"]++|"")*+"(?![^{mark}])').sub, "")
     bare = [enclosed(line) if '"' in line else line for line in lines]
     widths = np.fromiter(map(str.count, bare, repeat(delimiter)), np.intp, len(lines)) + 1
-    return (widths == width) & np.array(
-        [not ('"' in rest or is_odd(line)) for line, rest in zip(lines, bare, strict=True)], bool
-    )
+    is_quoted = np.fromiter(map(str.__contains__, bare, repeat('"')), bool, len(lines))
+    return (widths == width) & ~is_quoted & ~np.fromiter(map(is_odd, lines), bool, len(lines))
 
 
 def parse_lines(
-    body: Array,
-    step: int,
-    separator: str,
-    preview: list[list[str]],
-    numeric: list[int],
-    words: list[int],
-    decimal: str,
+    body: Array, step: int, separator: str, preview: list, numeric: list, words: list, decimal: str
 ) -> dict[int, Array | Cells]:
     """Parse some columns as numbers and others as text, in blocks of rows on all cores."""
     if not len(body):
@@ -112,22 +107,12 @@ def parse_lines(
     odd = {j for j in numeric if not _DIGITS.fullmatch(" ".join(["", *set(seen[j]) - _GAPS]))}
     numeric, words = [j for j in numeric if j not in odd], sorted({*words, *odd})
     numbers, failed = np.empty((len(numeric), len(body))), set()
+    how = _STRICT | {"sep": separator, "decimal": decimal, "dtype": dict.fromkeys(words, object)}
+    how["na_values"] = dict.fromkeys(numeric, _GAPS) if words else _GAPS
 
     def block(start: int) -> list[Array]:
-        frame = pd.read_csv(
-            io.BytesIO("\n".join([*body[start : start + step], ""]).encode()),
-            sep=separator,
-            decimal=decimal,
-            names=range(len(seen)),
-            usecols=sorted(numeric + words),
-            dtype=dict.fromkeys(words, object),
-            na_values=dict.fromkeys(numeric, _GAPS) if words else _GAPS,
-            keep_default_na=False,
-            skipinitialspace=True,
-            skip_blank_lines=False,
-            low_memory=False,
-            **_EXACT,
-        )
+        rows = io.BytesIO("\n".join([*body[start : start + step], ""]).encode())
+        frame = pd.read_csv(rows, names=range(len(seen)), usecols=sorted(numeric + words), **how)
         columns: dict[Any, Any] = dict(frame.items())
         for at, column in enumerate(numeric):
             if (values := columns[column].to_numpy()).dtype.kind in "iuf":
@@ -145,9 +130,7 @@ def parse_lines(
     return found | (again() if failed else {})
 
 
-def _record(
-    path: Path, lines: list[str], delimiter: str, at: int, strict: bool = True
-) -> tuple[list[str], int]:
+def _record(path: Path, lines: list[str], delimiter: str, at: int, strict: bool = True) -> Any:
     """Return the cells of the row that starts on a line, and the line after that row, from 0."""
     if '"' not in (line := lines[at]):
         return (line.split() or [""] if delimiter == " " else line.split(delimiter)), at + 1
@@ -165,10 +148,8 @@ def _record(
     except csv.Error as error:
         if delimiter == "\t":  # Many programs write TSV with quotes as plain text.
             return [re.sub('^"([^"]*)"$', r"\1", cell) for cell in line.split("\t")], at + 1
-        raise ValueError(
-            f"{path}, line {at + 1}: a quoted cell is not closed properly ({error}). "
-            'A quote inside a cell is written twice: "5"" disk".'
-        ) from error
+        text = 'a quoted cell is not closed. A quote inside a cell is written twice: "5"" disk".'
+        raise ValueError(f"{path}, line {at + 1}: {text}") from error
 
 
 def _find_delimiter(path: Path, lines: list[str], first: int) -> str:
@@ -195,28 +176,8 @@ def _find_delimiter(path: Path, lines: list[str], first: int) -> str:
     return " " if blanks >= max(2, 0.8 * (len(head) - 1)) else ","
 
 
-def _is_wrapped(lines: list[str], sample: list[Record], delimiter: str) -> bool:
-    """Tell whether each row is one quoted cell with the same delimiters in it."""
-    if len(sample) < 2 or any(filled(c) > 1 or lines[n - 1][0] != '"' for n, c in sample[1:]):
-        return False
-    marks = {*"\t;,|", delimiter} - {" "}
-    return any(all(mark in cells[0] or cells[1:] for _, cells in sample) for mark in marks)
-
-
 def _has_row_names(names: list[str], below: list[list[str]], is_quoted: bool) -> bool:
     firsts = [cells[0] for cells in below]
-    return (
-        len(below) > 1
-        and (is_quoted or firsts == [str(row + 1) for row in range(len(below))])
-        and all(len(cells) == len(names) + 1 for cells in below)
-        and any(cells[-1].strip() for cells in below)
-        and len(set(firsts)) == len(below)
-    )
-
-
-def _doubt_quotes(layout: Layout, first: int, last: int) -> None:
-    """Doubt a cell of several lines that may be several rows between two stray quotes."""
-    text = f"Quotes join lines {first} to {last} into one row, though each could be a row."
-    advice = f"Remove the quotes or the line breaks, or give {option('skip_lines')}."
-    layout.decided.append(f"{text} {advice}")
-    layout.problems.append(Problem(str(layout.path), None, text, advice, [first], doubt="quotes"))
+    are_names = is_quoted or firsts == [str(row + 1) for row in range(len(below))]
+    are_wider = all(len(c) == len(names) + 1 for c in below) and any(c[-1].strip() for c in below)
+    return are_names and are_wider and len(set(firsts)) == len(below) > 1

@@ -10,12 +10,12 @@ from typing import Any
 from skfedfs._advice import option
 from skfedfs.tables._options import Options
 from skfedfs.tables._table import Table, damaged
-from skfedfs.tables.formats import _frames
 from skfedfs.tables.formats._arff import read_arff
 from skfedfs.tables.formats._delimited import read_csv
+from skfedfs.tables.formats._frames import read_frame, read_json, read_labelled, read_parquet
 from skfedfs.tables.formats._matlab import read_matlab
 from skfedfs.tables.formats._svmlight import read_svmlight
-from skfedfs.tables.formats._text import read_text, unpack, zipped_files
+from skfedfs.tables.formats._text import decode, skip, unpack, zipped_files
 from skfedfs.tables.formats._workbook import DAMAGED, read_workbook
 
 _SVMLIGHT_ROW = re.compile(r"(?:[-+0-9][-+0-9., ]*\s)?(?:qid:\d+\s+)?\d+:[-+.\w]+(?:\s|$)")
@@ -32,13 +32,13 @@ _BINARY = {
     rb"<stata_dta>|[h-s][\x01\x02]\x01": "dta",
     rb"\$FL[23]@": "sav",
     rb"\0{12}\xc2\xea\x81\x60": "sas7bdat",
-    rb"HEADER RECORD\*{7}LIB": "xpt",
+    rb"HEADER RECORD\*{7}LIB": "xport",
 }
 
 
 def read_table(source: Any, options: Options) -> Table:
     """Read a frame, or a file by its first bytes and its extension, or else by its first lines."""
-    table = _read(source, options) if isinstance(source, Path) else _frames.read_frame(source)
+    table = _read(source, options) if isinstance(source, Path) else read_frame(source)
     if not table.n_rows:
         why = "".join(f" On line {p.lines[0]} {p.text} {p.advice}" for p in table.problems[:1])
         raise ValueError(f"{table.path} has no rows of data.{why}")
@@ -46,58 +46,58 @@ def read_table(source: Any, options: Options) -> Table:
 
 
 def _binary(path: Path, head: bytes) -> str | None:
-    for start, what in _REFUSED.items():
-        if re.match(start, head):
-            raise ValueError(f"{path} is {what}.")
-    suffix = path.suffix.lower()[1:]
-    usual = suffix if suffix in ("mat", "parquet", "por") else None
+    for what in (what for start, what in _REFUSED.items() if re.match(start, head)):
+        raise ValueError(f"{path} is {what}.")
+    usual = suffix if (suffix := path.suffix.lower()[1:]) in ("mat", "parquet", "por") else None
     return next((kind for start, kind in _BINARY.items() if re.match(start, head)), usual)
 
 
-def _read(path: Path, options: Options, shown: Path | None = None) -> Table:
+def _read(path: Path, options: Options, is_packed: bool = False) -> Table:
+    if path.is_dir():
+        raise IsADirectoryError(f"{path} is a folder. Give the files in it.")
     if not path.is_file():
-        if path.is_dir():
-            raise IsADirectoryError(f"{path} is a folder. Give the files in it.")
         raise FileNotFoundError(f"{path} does not exist, or is not a regular file.")
     with path.open("rb") as file:
         kind = _binary(path, head := file.read(128))
-    if head.startswith(b"PK\x03\x04"):
-        with damaged(path, DAMAGED):
-            kind = kind if any(n.endswith((".xml", ".bin")) for n in zipped_files(path)) else None
+    with damaged(path, DAMAGED):
+        if head[:3] == b"PK\x03" and not any(
+            n[-4:] in (".xml", ".bin") for n in zipped_files(path)
+        ):
+            kind = None
     if kind in ("xlsx", "mat"):
         return (read_workbook if kind == "xlsx" else read_matlab)(path, options)
     if kind:
-        return (
-            _frames.read_parquet(path) if kind == "parquet" else _frames.read_labelled(path, kind)
-        )
-    content, name = unpack(path, head if head[:2] == b"\x1f\x8b" or head[:3] == b"PK\x03" else b"")
-    if shown is None and _binary(path.with_name(name.name), content[:128]):
+        return read_parquet(path) if kind == "parquet" else read_labelled(path, kind)
+    content, name = unpack(path, head)
+    if not is_packed and _binary(path.with_name(name.name), content[:128]):
         with TemporaryDirectory() as folder:  # The libraries want a file.
             (inner := Path(folder, name.name)).write_bytes(content)
-            table = _read(inner, options, path)
-        table.path = path
+            table = _read(inner, options, is_packed=True)
+        table.path, table.problems = path, [p._replace(source=str(path)) for p in table.problems]
         return table
-    text, encoding = read_text(path, content, options)
+    text, encoding = decode(path, content, options.encoding)
     del content
-    table = _read_text(path, text, name.suffix.lower(), options)
+    lines, text = skip(path, text.split("\n"), options), ""
+    table = _read_text(path, lines, name.suffix.lower(), options)
     if encoding == "cp1252" and not options.encoding:
         advice = f"If names look wrong, give {option('encoding')}."
         warnings.warn(f"{path} is not UTF-8, so it is read as Windows-1252. {advice}", stacklevel=2)
-        table.encoding = encoding
+        table.decide("One row can decide how all words are spelt.", "encoding", encoding)
     return table
 
 
-def _read_text(path: Path, text: str, suffix: str, options: Options) -> Table:
-    lines = (line[0].strip()[:10_000] for line in re.finditer(".+", text))
-    first = list(islice((line for line in lines if line and line[0] not in "%#"), 20))
-    if suffix == ".arff" or (first and first[0].lower().startswith("@relation")):
-        return read_arff(path, text.split("\n"))
-    if suffix in (".json", ".jsonl", ".ndjson") or re.match(r'\s*(\[\s*)?\{\s*"', text[:1000]):
-        return _frames.read_json(path, text)
+def _read_text(path: Path, lines: list[str], suffix: str, options: Options) -> Table:
+    if not any(map(str.strip, lines)):
+        raise ValueError(f"{path} is empty.")
+    starts = (line[:10_000].strip() for line in lines)
+    first = list(islice((line for line in starts if line and line[0] not in "%#"), 20)) or [""]
+    if suffix == ".arff" or first[0].lower().startswith("@relation"):
+        return read_arff(path, lines)
+    if suffix in (".json", ".jsonl", ".ndjson") or re.match(r'\[?\s*\{\s*"', "".join(first)):
+        return read_json(path, lines)
+    may_be = suffix not in (".csv", ".tsv") and not re.match(r"[^\W\d]", first[0])
     if suffix in (".svm", ".svmlight", ".libsvm") or (
-        suffix not in (".csv", ".tsv")
-        and not any(re.match("[^\\W\\d]", line) for line in first[:1])
-        and any(_SVMLIGHT_ROW.match(line) for line in first)
+        may_be and any(map(_SVMLIGHT_ROW.match, first))
     ):
-        return read_svmlight(path, text.split("\n"))
-    return read_csv(path, text, options)
+        return read_svmlight(path, lines)
+    return read_csv(path, lines, options)

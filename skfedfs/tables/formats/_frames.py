@@ -1,9 +1,11 @@
 """Frames, and the formats that a library reads into one: Parquet, JSON, Stata, SPSS and SAS."""
 
 import json
+import re
 from collections.abc import Sequence
 from datetime import date, time, timedelta
 from decimal import Decimal
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 
@@ -31,23 +33,21 @@ def read_frame(frame: Any, path: Any = "The frame") -> Table:
         if isinstance(dtype, pd.CategoricalDtype):
             levels = [as_text(level) for level in dtype.categories.to_numpy()]
             table.columns[column] = _coded(
-                (values.array.codes.astype(np.intp), np.array(levels, object))
+                values.array.codes.astype(np.intp), pd.Index(levels, object)
             )
             table.levels[column] = list(filter(None, levels))
         elif dtype.kind in "mM" or isinstance(dtype, pd.PeriodDtype | pd.IntervalDtype):
             table.types[column] = _DATES
-            table.columns[column] = _coded(pd.factorize(values))
+            table.columns[column] = _coded(*pd.factorize(values))
         elif dtype.kind in "fiu" and isinstance(dtype, np.dtype | pd.SparseDtype):
             table.columns[column] = values.to_numpy()
-        elif dtype.kind in "fiu" and (
-            dtype.kind == "f" or not (abs(values.dropna()) > 2**53).any()
-        ):
+        elif dtype.kind == "f" or (dtype.kind in "iu" and not (abs(values.dropna()) > 2**53).any()):
             kind = dtype.numpy_dtype if dtype.kind == "f" else float
             table.columns[column] = values.to_numpy(kind, na_value=np.nan)
         elif dtype.kind in "biu" or isinstance(dtype, pd.StringDtype):
             # Among numbers and booleans a null is missing, but among tags it is a row without any.
             gap = Number("") if dtype.kind in "biu" else ""
-            table.columns[column] = _coded(pd.factorize(values), gap)
+            table.columns[column] = _coded(*pd.factorize(values), gap=gap)
         else:
             add_column(table, column, values.to_numpy(object, na_value=None))
     if len(frame):
@@ -63,16 +63,14 @@ def add_column(table: Table, column: int, values: Sequence[Any] | Array) -> None
         if not (int in kinds and (np.abs(numbers) > 2**53).any()):
             return
     if kinds <= {str}:
-        table.columns[column] = _coded(pd.factorize(np.array(values, dtype=object)))
+        table.columns[column] = _coded(*pd.factorize(np.array(values, dtype=object)))
         return
     gap = "" if kinds - {bool, int, float, Decimal} else Number("")
     table.columns[column] = Cells.of(gap if one is None else as_text(one) for one in values)
-    lists = (one for one in values if isinstance(one, list | np.ndarray))
+    inner = (x for one in values if isinstance(one, list | np.ndarray) for x in one)
     if kinds and all(issubclass(kind, date | time | timedelta) for kind in kinds):
         table.types[column] = _DATES
-    elif dict in kinds or any(
-        isinstance(x, dict | list | np.ndarray) for one in lists for x in one
-    ):
+    elif dict in kinds or any(isinstance(x, dict | list | np.ndarray) for x in inner):
         table.types[column] = _RECORDS
 
 
@@ -93,18 +91,16 @@ def as_text(value: Any) -> str:
     return "" if value is None else str(value)
 
 
-def _coded(factors: tuple[Array, Any], gap: str = "") -> Cells:
-    texts, absent = factors[1].tolist(), factors[0] < 0
+def _coded(codes: Array, values: Any, gap: str = "") -> Cells:
+    texts, absent = values.tolist(), codes < 0
     texts = texts if set(map(type, texts)) <= {str} else [*map(as_text, texts)]
-    return Cells(np.where(absent, len(texts), factors[0]), texts + [gap] * bool(absent.any()))
+    return Cells(np.where(absent, len(texts), codes), texts + [gap] * bool(absent.any()))
 
 
 def _from_arrow(table: Any) -> pd.DataFrame:
     longs = {kind: pd.Int64Dtype() for kind in table.schema.types if str(kind) == "int64"}
     # Arrow cannot give pandas every kind of list.
-    lists = {
-        f.name: table[at].to_pylist() for at, f in enumerate(table.schema) if f.type.num_fields
-    }
+    lists = {f.name: table[f.name].to_pylist() for f in table.schema if f.type.num_fields}
     names, table = table.column_names, table.drop_columns([*lists])
     lean = {"split_blocks": True, "self_destruct": True}  # so that memory is used again
     frame = table.to_pandas(ignore_metadata=True, types_mapper=longs.get, **lean)
@@ -118,13 +114,11 @@ def read_parquet(path: Path) -> Table:
     import_extra("pyarrow", "files", "Reading Parquet")
     from pyarrow import parquet
 
-    with damaged(path, what := "a damaged or incomplete Parquet file"):
-        footer = parquet.read_metadata(path)
-    groups = [footer.row_group(at) for at in range(footer.num_row_groups)]
-    n_values = sum(g.column(j).num_values for g in groups for j in range(g.num_columns))
-    n_bytes = sum(group.total_byte_size for group in groups)
-    check_size(path, footer.num_rows, footer.num_columns, max(n_values, n_bytes // 8))
-    with damaged(path, what), parquet.ParquetFile(path) as file:
+    with damaged(path, "a damaged or incomplete Parquet file"), parquet.ParquetFile(path) as file:
+        groups = [*map(file.metadata.row_group, range(file.num_row_groups))]
+        n_values = sum(g.column(j).num_values for g in groups for j in range(g.num_columns))
+        n_values = max(n_values, sum(group.total_byte_size for group in groups) // 8)
+        check_size(path, file.metadata.num_rows, file.metadata.num_columns, n_values)
         own, frame = file.schema_arrow.pandas_metadata or {}, _from_arrow(file.read())
         described = {one["field_name"]: one for one in own.get("columns", ())}
     for name, one in described.items():  # Arrow forgets these types of pandas.
@@ -138,16 +132,13 @@ def read_parquet(path: Path) -> Table:
     return table
 
 
-def read_json(path: Path, text: str) -> Table:
+def read_json(path: Path, lines: list[str]) -> Table:
     """Read a list of records, one record a line, or an object that holds one such list."""
     with damaged(path, "not valid JSON or JSON Lines"):
-        try:
-            records = json.loads(text)
-        except json.JSONDecodeError as error:
-            if error.msg != "Extra data":
-                raise
-            lines = (f"{line}," if line.strip() else "" for line in text.rstrip().split("\n"))
-            records = json.loads("[" + "\n".join(lines)[:-1] + "]")
+        if len(filled := [at for at, line in enumerate(lines) if line.strip()]) > 1:
+            for at in filled if re.fullmatch(r"\s*\{.*\}\s*", lines[filled[0]]) else ():
+                lines[at] = "[,"[at > filled[0]] + lines[at] + "]" * (at == filled[-1])
+        records = json.loads("\n".join(lines))
     if isinstance(records, dict):
         lists = [one for one in records.values() if isinstance(one, list) and one]
         inner = [one for one in lists if isinstance(one[0], dict)]
@@ -155,25 +146,23 @@ def read_json(path: Path, text: str) -> Table:
         records = inner[0] if len(inner) == 1 else [records] if is_row else None
     if not (isinstance(records, list) and set(map(type, records)) <= {dict}):
         raise ValueError(f'{path} must hold a record for each row, as in [{{"age": 61}}, ...].')
-    keys = list(dict.fromkeys(key for names in dict.fromkeys(map(tuple, records)) for key in names))
+    keys = list(dict.fromkeys(chain.from_iterable(dict.fromkeys(map(tuple, records)))))
     check_size(path, len(records), len(keys))
     table = Table(path, [clean(key) for key in keys], len(records))
-    for column, values in enumerate(pd.DataFrame(records, columns=keys, dtype=object).to_numpy().T):
-        add_column(table, column, np.where(values != values, None, values))
+    for column, key in enumerate(keys):
+        add_column(table, column, list(map(dict.get, records, repeat(key))))
     return table
 
 
 def read_labelled(path: Path, kind: str) -> Table:
     """Read Stata, SPSS or SAS, with the words for its numbers. Declared missing values are NaN."""
-    readstat = import_extra("pyreadstat", "files", "Reading Stata, SPSS and SAS")
-    read = getattr(readstat, f"read_{'xport' if kind == 'xpt' else kind}")
+    read = getattr(import_extra("pyreadstat", "files", "Reading this format"), f"read_{kind}")
     catalog = path.with_suffix(".sas7bcat")
-    more = {"catalog_file": catalog} if kind == "sas7bdat" and catalog.is_file() else {}
-    with damaged(path, what := "a damaged or incomplete Stata, SPSS or SAS file"):
-        about = read(path, metadataonly=True)[1]
-    check_size(path, about.number_rows or 0, about.number_columns)
-    with damaged(path, what):
-        frame, about = read(path, **more)
+    more = {"catalog_file": str(catalog)} if kind == "sas7bdat" and catalog.is_file() else {}
+    with damaged(path, "a damaged or incomplete Stata, SPSS or SAS file"):
+        about = read(str(path), metadataonly=True)[1]
+        check_size(path, about.number_rows or 0, about.number_columns)
+        frame, about = read(str(path), **more)
     table = read_frame(frame, path)
     for column, name in enumerate(frame.columns):
         if (words := about.variable_value_labels.get(name)) and column not in table.levels:

@@ -12,7 +12,7 @@ from skfedfs._utils import Array, from_text_cell
 from skfedfs.tables._cells import is_value
 from skfedfs.tables._names import clean, loose, quoted
 from skfedfs.tables._options import Options
-from skfedfs.tables._table import Problem, Table, check_size
+from skfedfs.tables._table import Table, check_size
 
 #: The line on which a row starts, and its cells.
 Record = tuple[int, list[str]]
@@ -27,13 +27,10 @@ SUMMARY = re.compile(rf"{_TOTAL.pattern}|(mean|median|average|mittelwert):?", re
 class Layout:
     """The header of a table, found among its first rows, and what it means for the others."""
 
-    def __init__(self, path: Path, sample: list[Record], options: Options) -> None:
-        self.path, self.options = path, options
-        self.decided: list[str] = []
-        self.problems: list[Problem] = []
+    def __init__(self, table: Table, sample: list[Record], options: Options) -> None:
+        self.table, self.options, path = table, options, table.path
         #: The number of cells on each line that has too many or too few.
         self.ragged: dict[int, int] = {}
-        self.summaries: dict[int, tuple[int, str]] = {}
         if not sample or (options.header and sample[0][0] != options.header):
             raise ValueError(f"{path} has nothing on line {options.header or 1} to be a header.")
         if options.header == 0:
@@ -43,17 +40,13 @@ class Layout:
         else:
             self.start, self.header = _find_header(path, sample)
             if any(line < self.start and not cells[0].startswith("#") for line, cells in sample):
-                self.decided.append(
-                    f"The rows below line {self.start} show that it is the header. "
-                    f"Give {option('header', self.start)}."
-                )
+                table.decide("The rows show which line is the header.", "header", self.start)
         check_size(path, 0, len(self.header))
-        self.names = [clean(from_text_cell(name)) for name in self.header]
+        self.names = table.names = [clean(from_text_cell(name)) for name in self.header]
         self.names[0] = self.names[0].removeprefix("# ")
         # Qualtrics puts the questions, and its own ids for them, below the names.
         below = [record for record in sample if record[0] > self.start][:2]
-        is_survey = any(cells[0].startswith('{"ImportId"') for _, cells in below)
-        ids = [line for line, cells in below if is_survey and cells[0].startswith("{")]
+        ids = [line for line, cells in below if cells[0].startswith('{"ImportId"')]
         self.headings = [line for line, _ in below if ids and line <= ids[0]]
         self._has_words = not all(map(is_value, self.header))
         self._n_unnamed = next(at for at, name in enumerate([*self.names[::-1], "."]) if name)
@@ -67,54 +60,40 @@ class Layout:
             return None
         column, first = _first_filled(cells)
         if SUMMARY.fullmatch(first):
-            self.summaries[line] = column, first
+            self.table.summaries[line] = column, first
         if len(cells) < width - self._n_unnamed or filled(cells[width:]):
             self.ragged[line] = len(cells)
             return None
         return cells if len(cells) == width else (cells + [""] * width)[:width]
 
-    def above_footer(self, lines: Array, cells_on: Callable[[int], list[str]]) -> Array:
-        """Return the lines above any notes and totals at the end, and refuse ragged ones."""
-        rows = sorted([*lines[-SAMPLE:].tolist(), *self.ragged])
-        footer = []
+    def take_rows(self, lines: Array, cells_on: Callable[[int], list[str]]) -> None:
+        """Keep the lines above any notes and totals at the end, and refuse ragged ones."""
+        table, rows = self.table, sorted([*lines[-SAMPLE:].tolist(), *self.ragged])
         while rows:
-            cells = cells_on(rows[-1])
-            first = _first_filled(cells)[1]
-            alone = filled(cells) == 1 and not is_value(first)
-            note = alone and " " in first and (len(self.names) > 2 or rows[-1] in self.ragged)
-            above = (word for line, (_, word) in self.summaries.items() if line < rows[-1])
-            if not (note or (_TOTAL.fullmatch(first) and first not in above)):
+            first = _first_filled(cells := cells_on(line := rows[-1]))[1]
+            alone = filled(cells) == 1 and " " in first and not is_value(first)
+            is_note = alone and (len(self.names) > 2 or line in self.ragged)
+            above = (word for at, (_, word) in table.summaries.items() if at < line)
+            if not (is_note or (_TOTAL.fullmatch(first) and first not in above)):
                 break
-            footer.append((rows.pop(), first))
-        for line, first in reversed(footer):
-            advice = option("skip_lines", [line])
-            self.decided.append(f"Line {line} is left out as a note or a total. Give {advice}.")
-            warnings.warn(
-                f"{self.path}, line {line}: the row {quoted(first)} is left out as a note or a "
-                f"total. {advice} does that without this warning.",
-                stacklevel=2,
-            )
-        last = rows[-1] if rows else 0
+            text = f"the row {quoted(first)} is left out as a note or a total."
+            table.decide(f"On line {line}, {text}", "skip_lines", [rows.pop()])
+            warnings.warn(f"{table.path}, line {line}: {text}", stacklevel=2)
+        last, named = max(rows, default=0), len(self.names) - self._n_unnamed
+        advice = f"Correct it, or give {' or '.join(map(option, ('skip_lines', 'delimiter')))}."
         for line in (line for line in self.ragged if line <= last):
-            named = len(self.names) - self._n_unnamed
-            problem = f"the row has {self.ragged[line]} cells where the header has {named}."
-            advice = (
-                f"Correct it, leave it out with {option('skip_lines')}, or check "
-                f"{option('delimiter')} and {option('header')}."
-            )
-            self.problems.append(Problem(str(self.path), None, problem, advice, [line]))
-        kept = self.summaries.keys() - self.ragged.keys()
-        self.summaries = {line: self.summaries[line] for line in sorted(kept) if line <= last}
-        return lines[lines <= last]
+            text = f"the row has {self.ragged[line]} cells where the header has {named}."
+            table.note(text, advice, lines=[line])
+        table.lines, table.n_rows = lines[lines <= last], int((lines <= last).sum())
+        kept = (line for line in table.summaries if line <= last and line not in self.ragged)
+        table.summaries = {line: table.summaries[line] for line in kept}
 
-    def finish(self, table: Table) -> Table:
+    def finish(self) -> Table:
         """Set aside the columns that are empty or only number the rows."""
-        table.decided, table.summaries, table.problems = self.decided, self.summaries, self.problems
-        if not table.n_rows:
-            return table
-        if self.options.header == 0:
-            table.aside = table.empty([j for j, c in enumerate(table.preview[0]) if not c.strip()])
-        table.mark_unnamed(f" on line {self.start}")
+        if (table := self.table).n_rows:
+            gaps = [j for j, cell in enumerate(table.preview[0]) if not cell.strip()]
+            table.aside = table.empty(gaps if self.options.header == 0 else [])
+            table.mark_unnamed(f" on line {self.start}")
         return table
 
 
@@ -139,14 +118,15 @@ def find_names(sample: list[Record], options: Options) -> Record | None:
     width = max((filled(cells) for _, cells in rows), default=0)
 
     def fit(record: Record) -> tuple[int, bool]:
-        names = (cell for cell in record[1] if not (cell[:1].isdigit() and cell[-1:].isdigit()))
+        names = (c for c in record[1] if not (c[-1:].isdigit() and c[0] in "-0123456789"))
         return len(expected.intersection(map(loose, names))), len(record[1]) == usual
 
     full = [row for row in rows if filled(row[1]) > width // 2]
-    # Further down, a name before numbers is that of a row.
-    full[1:] = [row for row in full[1:] if not (row[1][1:] and all(map(is_value, row[1][1:])))]
-    best = max(full, key=fit, default=None)
-    return best if best and fit(best)[0] else None
+    for row in sorted(full, key=fit, reverse=True):
+        # Further down, a name before numbers is that of a row.
+        if row is full[0] or not (row[1][1:] and all(map(is_value, row[1][1:]))):
+            return row if fit(row)[0] else None
+    return None
 
 
 def _first_filled(cells: list[str]) -> tuple[int, str]:
@@ -185,20 +165,14 @@ def _find_header(path: Path, sample: list[Record]) -> Record:
         return records[0]
 
     # Some names look like values: years, words such as "no", or the 0, 1, 2 that pandas writes.
-    line, cells = records[0]
-    below = records[1][1] if len(records) > 1 else []
+    (line, cells), below = records[0], records[1][1] if len(records) > 1 else []
     numbers = [cell.strip() for cell in cells if cell.strip() and is_value(cell)]
     counted = len(numbers) > 2 and numbers == [str(at) for at in range(len(numbers))]
-    if counted or any(
-        not is_value(name) and value.strip() and is_value(value)
-        for name, value in zip(cells, below, strict=False)
-    ):
+    pairs = zip(cells, below, strict=False)
+    if counted or any(not is_value(name) and c.strip() and is_value(c) for name, c in pairs):
         return records[0]
-    raise ValueError(
-        f"{path}, line {line}: this row could be column names or values. Give "
-        f"{option('header', line)} if it holds the names, or {option('header', 0)} if the file "
-        "has none."
-    )
+    advice = f"Give {option('header', line)} for names, or {option('header', 0)} if there are none."
+    raise ValueError(f"{path}, line {line}: this row could be column names or values. {advice}")
 
 
 def _has_number(cells: list[str]) -> bool:

@@ -3,115 +3,74 @@
 import itertools
 import math
 import re
-import warnings
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from skfedfs._advice import option
-from skfedfs._utils import Array, Matrix, dense
-from skfedfs.tables._matrix import stack_rows, stored, to_csr
+from skfedfs._utils import Matrix, dense
+from skfedfs.tables._matrix import stack_rows, stored
 from skfedfs.tables._names import clean, lacks, listed
-from skfedfs.tables._options import Options
-from skfedfs.tables._table import Table, check_size
-from skfedfs.tables.formats import _matlab_storage as storage
+from skfedfs.tables._options import Options, items
+from skfedfs.tables._table import Table
+from skfedfs.tables.formats._matlab_storage import read_variables
 
 _FEATURES = {"data", "x", "features", "feature", "fea"}
 _LABELS = {"target", "targets", "y", "labels", "label", "gnd"}
 _PARTS = {"training": 1, "train": 1, "validation": 2, "valid": 2, "val": 2, "testing": 3, "test": 3}
-_FEATURE_NAMES = re.compile(r"(features?|fea|feat|attributes?|x)_?names?", re.IGNORECASE)
-_LABEL_NAMES = re.compile(r"(labels?|targets?|class|y)_?names?", re.IGNORECASE)
+_NAMES = {"x": "features?|fea|feat|attributes?|x", "y": "labels?|targets?|class|y"}
 
 
 def read_matlab(path: Path, options: Options) -> Table:
     """Read the features and labels, and stack the training and test parts if there are any."""
-    with path.open("rb") as file:
-        head = file.read(520)
-    is_hdf5 = b"\x89HDF" in (head[:4], head[512:516])
-    if head.startswith(b"# Created by Octave"):
-        raise ValueError(f"{path} is in Octave's own text format. Write it with save -v7.")
-    found, texts = (storage.list_hdf5 if is_hdf5 else storage.list_classic)(path)
-    pairs = _choose(path, found, options)
-    wanted = {name.removesuffix(".T") for pair in pairs for name in pair}
-    if unknown := sorted(wanted - found.keys()):
-        raise ValueError(lacks(path, "numeric matrix", unknown, list(found)))
-    for name in sorted(wanted):
-        shape, n_stored = found[name]
-        size = math.prod(shape) if n_stored is None else n_stored
-        # Which way it lies is not known yet, and there may be more rows than columns.
-        check_size(f"{path}, variable {name!r}", max(shape), min(shape), size)
-    loaded = (storage.load_hdf5 if is_hdf5 else storage.load_classic)(path, wanted)
-    matrices = {name: _as_floats(path, name, loaded.pop(name)) for name in wanted}
+    if len(given := items(options.variables)) > 2:
+        raise ValueError(f"{option('variables')} takes the features' name, then the labels'.")
+    bare = [name.removesuffix(".T") for name in given]
+    found, texts = read_variables(path, lambda n: not given or n in bare or "name" in n.lower())
+    if unknown := [name for name in bare if name not in found]:
+        raise ValueError(lacks(path, "numeric matrix", unknown, []))
+    pairs = [given] if given else _choose(path, found, options.labels is False)
+    parts = [[found[n[:-2]].T if n.endswith(".T") else found[n] for n in pair] for pair in pairs]
+    parts = _orient(path, parts, pairs, explicit=bool(given))
+    X, *labels = (stack_rows(side) for side in zip(*parts, strict=True))
+    table, widths = Table(path, [], X.shape[0], numbers=X), [M.shape[1] for M in parts[0]]
+    for (letter, pattern), width in zip(_NAMES.items(), widths, strict=False):
+        named = [name for name in texts if re.fullmatch(f"({pattern})_?names?", name, re.I)]
+        names = next((texts[name] for name in named if len(texts[name]) == width), [""] * width)
+        if named and width > 1 and not any(names):  # Beside one label, they name its classes.
+            table.note(f"{named[0]!r} is not a list of {width} names.", doubt=named[0])
+        table.names += [clean(name) or f"{letter}{j}" for j, name in enumerate(names)]
+    for Y in labels:
+        known = stored(Y)[np.isfinite(stored(Y))] if Y.shape[1] == 1 else np.zeros(0)
+        is_classes = (known > 1).any() and (known % 1 == 0).all()
+        table.beside = Y if is_classes else stack_rows([_unsigned(part[1]) for part in parts])
+        table.own_labels = table.names[-1] if is_classes else table.names[X.shape[1] :]
+        table.aside = set(range(X.shape[1], len(table.names)))
 
-    parts = [
-        [matrices[name[:-2]].T if name.endswith(".T") else matrices[name] for name in pair]
-        for pair in pairs
-    ]
-    if len(parts[0]) == 2:
-        parts = _orient(path, parts, pairs, explicit=options.variables is not None)
-        if options.variables is None:
-            _warn_of_more_rows(path, found, *parts[0])
-    for side in zip(*parts, strict=True):
-        if len({matrix.shape[1] for matrix in side}) > 1:
-            raise ValueError(f"{path}: {_shapes(pairs, parts)} do not have the same columns.")
-        check_size(path, sum(matrix.shape[0] for matrix in side), side[0].shape[1], 0)
-    X = stack_rows([part[0] for part in parts])
-    read_text = storage.text_hdf5 if is_hdf5 else storage.text_classic
-
-    def names_of(pattern: re.Pattern[str], letter: str, count: int) -> list[str]:
-        for variable in filter(pattern.fullmatch, texts):
-            if (given := read_text(path, variable, count)) is not None:
-                return [clean(name) or f"{letter}{j}" for j, name in enumerate(given)]
-            if count > 1:  # Beside one column of labels, these are the names of its classes.
-                warnings.warn(
-                    f"{path}: {variable!r} is not a list of {count} names as a cell array or a "
-                    f"character matrix, so they are {letter}0, {letter}1, ...",
-                    stacklevel=2,
-                )
-        return [f"{letter}{j}" for j in range(count)]
-
-    table = Table(path, names_of(_FEATURE_NAMES, "x", X.shape[1]), X.shape[0], numbers=X)
-    if len(parts[0]) == 2:
-        labels = [part[1] for part in parts]
-        is_classes = labels[0].shape[1] == 1 and _are_classes(stored(stack_rows(labels)))
-        Y = stack_rows(labels if is_classes else [_unsigned(Y) for Y in labels])
-        names = ["y0"] if is_classes else names_of(_LABEL_NAMES, "y", Y.shape[1])
-        table.own_labels = names[0] if is_classes else names
-        table.aside = set(range(X.shape[1], X.shape[1] + Y.shape[1]))
-        table.names += names
-        table.beside = sparse.csr_array(Y) if sparse.issparse(Y) else Y
-    if sparse.issparse(X):
-        table.numbers = sparse.csr_array(table.numbers)
+    # Beside its training part, a set is whole. The widths are lengths of means and coefficients.
+    is_whole = any(_role(name)[0] == 1 for name in found)
+    unread = [n for n in found if n not in pairs[0] + bare and not (is_whole and _role(n)[0] >= 0)]
+    shapes = {name: found[name].shape for name in unread if not any(name in p for p in pairs)}
+    counts = [{math.prod(s) // w for s in shapes.values() if w in s} for w in widths]
+    if more := set.intersection(*counts) - {1, *widths}:
+        names = [name for name, shape in shapes.items() if min(more) in shape]
+        advice = f"Name the features and labels that you want with {option('variables')}."
+        table.note(f"{listed(names)} may be more rows, but are not read.", advice, doubt=names[0])
     return table
 
 
-def _choose(path: Path, found: dict[str, Any], options: Options) -> list[list[str]]:
+def _choose(path: Path, found: dict[str, Any], unlabelled: bool) -> list[list[str]]:
     """Name the variables of each part: its features and, if there are any, its labels."""
-    if options.variables is not None:
-        chosen = [options.variables] if isinstance(options.variables, str) else options.variables
-        if len(chosen) not in (1, 2):
-            raise ValueError(f"{option('variables')} takes the features' name, then the labels'.")
-        return [list(chosen)]
     roles: dict[int, tuple[list[str], list[str]]] = {}
     for name in found:
-        if role := _role(name):
-            part, is_labels = role
-            roles.setdefault(part, ([], []))[is_labels].append(name)
+        part, is_labels = _role(name)
+        roles.setdefault(part, ([], []))[is_labels].append(name)
     # A file that has the whole set beside its parts would otherwise give each row twice.
-    whole = [roles.pop(0)] if 0 in roles else []
-    split = [roles[at] for at in sorted(roles)]
+    whole, split = ([roles[at] for at in way if at in roles] for way in ([0], [1, 2, 3]))
     ways = [way for way in (whole, split) if way and all(len(X) == 1 for X, _ in way)]
     labelled = [way for way in ways if all(len(Y) == 1 for _, Y in way)]
-    bare = [way for way in ways if options.labels is False or not any(Y for _, Y in way)]
-    if way := next(iter(labelled + bare), None):
-        if way is whole and 1 not in roles and (rest := [x for X, _ in split for x in X]):
-            warnings.warn(
-                f"{path}: {whole[0][0][0]!r} is taken for the whole set, so {listed(rest)} is "
-                f"not read. Name the features and labels that you want with {option('variables')}.",
-                stacklevel=2,
-            )
+    for way in labelled + [way for way in ways if unlabelled or not any(Y for _, Y in way)]:
         return [X + Y if labelled else X for X, Y in way]
     if len(found) == 1 and not any(Y for _, Y in whole + split):
         return [list(found)]
@@ -122,74 +81,32 @@ def _choose(path: Path, found: dict[str, Any], options: Options) -> list[list[st
     )
 
 
-def _role(name: str) -> tuple[int, bool] | None:
-    """Tell from a known name its part, with 0 for the whole set, and whether it holds labels."""
+def _role(name: str) -> tuple[int, bool]:
+    """Tell a name's part, with 0 for the whole set and -1 if unknown, and whether it is labels."""
     part = next((part for part in _PARTS if part in name.lower()), "")
     word = name.lower().replace(part, "").strip("_")
-    return (_PARTS.get(part, 0), word in _LABELS) if word in _FEATURES | _LABELS else None
+    return _PARTS.get(part, 0) if word in _FEATURES | _LABELS else -1, word in _LABELS
 
 
-def _warn_of_more_rows(path: Path, found: dict[str, Any], X: Matrix, Y: Matrix) -> None:
-    """Point out two variables of unknown names that are shaped like another part."""
-    widths = X.shape[1], Y.shape[1]
-    features, labels = (
-        [
-            (name, math.prod(shape) // width)
-            for name, (shape, _) in found.items()
-            if width in shape and not _role(name)
-        ]
-        for width in widths
-    )
-    for (x, n_rows), (y, n_labelled) in itertools.product(features, labels):
-        # The other lengths are those of means, covariances and coefficients.
-        if x != y and n_rows == n_labelled and n_rows not in (1, *widths):
-            warnings.warn(
-                f"{path}: {x!r} and {y!r} look like {n_rows:,} more rows, but are not read. "
-                f"Name the features and labels that you want with {option('variables')}.",
-                stacklevel=2,
-            )
-            return
-
-
-def _orient(
-    path: Path, parts: list[list[Matrix]], pairs: list[list[str]], explicit: bool
-) -> list[list[Matrix]]:
+def _orient(path: Path, parts: list[list], pairs: list[list[str]], explicit: bool) -> list[list]:
     """Turn the matrices so that rows are samples, in the same way in every part."""
-    fitting = {}
-    for turns in itertools.product(("", ".T"), repeat=2):
+    every = zip(itertools.chain(*pairs), itertools.chain(*parts), strict=True)
+    shapes, fitting = ", ".join(f"{name} {matrix.shape}" for name, matrix in every), {}
+    for turns in itertools.product(("", ".T")[: len(pairs[0])], repeat=len(pairs[0])):
         way = [[M.T if turn else M for M, turn in zip(part, turns, strict=True)] for part in parts]
-        if all(X.shape[0] == Y.shape[0] for X, Y in way):
+        widths = {tuple(M.shape[1] for M in part) for part in way}
+        if len(widths) == 1 and all(part[0].shape[0] == part[-1].shape[0] for part in way):
             fitting[turns] = way
     if not fitting:
-        raise ValueError(f"{path}: {_shapes(pairs, parts)} do not have the same number of samples.")
+        raise ValueError(f"{path}: {shapes} differ in their numbers of samples or of columns.")
     (first, way), *others = fitting.items()
-    if explicit:
-        return way
-    for turns, other in others:
+    for turns, other in () if explicit else others:
         is_square = turns[0] == first[0] and way[0][1].shape != (1, 1)
         if is_square or other[0][0].shape[0] > way[0][0].shape[0]:
-            one, another = (tuple(map(str.__add__, pairs[0], ends)) for ends in (first, turns))
-            doubt = f"{pairs[0][1]!r} is square, so " if is_square else ""
-            raise ValueError(
-                f"{path}: {doubt}{_shapes(pairs, parts)} fit together in two ways. Give "
-                f"{option('variables', one)} or {option('variables', another)}, where .T says that "
-                "the samples are columns."
-            )
+            ways = (tuple(map(str.__add__, pairs[0], ends)) for ends in (first, turns))
+            advice = " or ".join(option("variables", one) for one in ways)
+            raise ValueError(f"{path}: {shapes} fit in two ways. Give {advice}; .T transposes.")
     return way
-
-
-def _shapes(pairs: list[list[str]], parts: list[list[Matrix]]) -> str:
-    return ", ".join(
-        f"{name} {matrix.shape}"
-        for pair, part in zip(pairs, parts, strict=True)
-        for name, matrix in zip(pair, part, strict=True)
-    )
-
-
-def _are_classes(values: Array) -> bool:
-    """Tell class numbers from one 0/1 label, and from a measurement."""
-    known = values[np.isfinite(values)]
-    return bool((known > 1).any() and (known % 1 == 0).all())
 
 
 def _unsigned(Y: Matrix) -> Matrix:
@@ -198,15 +115,3 @@ def _unsigned(Y: Matrix) -> Matrix:
     if values.size == math.prod(Y.shape) and ((np.abs(values) == 1) | np.isnan(values)).all():
         return np.maximum(dense(Y), 0)
     return Y
-
-
-def _as_floats(path: Path, name: str, matrix: Matrix) -> Matrix:
-    if matrix.ndim != 2 or matrix.dtype.kind not in "biuf":
-        raise ValueError(f"{path}: {name!r} is not a two-dimensional matrix of real numbers.")
-    if not sparse.issparse(matrix):
-        return matrix if matrix.dtype == np.float32 else matrix.astype(np.float64, copy=False)
-    with storage.reading(path):
-        if matrix.format == "csc":
-            matrix.check_format(full_check=True)
-        entries = matrix.tocoo()
-        return to_csr(entries.data, entries.row, entries.col, entries.shape)

@@ -2,157 +2,75 @@
 
 import inspect
 import math
-import re
-from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
-from io import BytesIO
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 from scipy import io, sparse
 
 from skfedfs._utils import import_extra
-from skfedfs.tables._table import MAX_COLUMNS, check_size, damaged
-
-_NUMERIC = re.compile(r"double|single|logical|sparse|u?int\d+")
-_LONGEST_NAME = 1_000
-reading = partial(damaged, what="damaged, or is not a MATLAB file")
+from skfedfs.tables._table import check_size, damaged
 
 
-def list_classic(path: Path) -> tuple[dict[str, Any], list[str]]:
-    """List the numeric variables, and those that may hold text.
-
-    A numeric one is mapped to its shape and, if sparse, a bound on its entries, or 0.
-    """
-    with reading(path), path.open("rb") as file:
-        try:
-            variables = io.whosmat(file)
-        except TypeError:  # SciPy cannot list an object, such as a string or a table.
-            variables = []
-            for single in _one_by_one(file):
-                with suppress(TypeError):
-                    variables += io.whosmat(single)
-    # SciPy calls a sparse logical matrix "logical", so there the shape says nothing of the size.
-    found = {
-        name: (shape, 0 if kind in ("sparse", "logical") else None)
-        for name, shape, kind in variables
-        if _NUMERIC.fullmatch(kind) and all(shape) and not name.startswith("__")
-    }
-    return found, [
-        name
-        for name, shape, kind in variables
-        if kind in ("cell", "char") and math.prod(shape) <= MAX_COLUMNS
-    ]
+def read_variables(path: Path, is_wanted: Any) -> tuple[dict[str, Any], dict[str, list[str]]]:
+    """Return those of the wanted variables that are matrices of numbers, and lists of words."""
+    with path.open("rb") as file:
+        head = file.read(520)
+    if head.startswith(b"# Created by Octave"):
+        raise ValueError(f"{path} is in Octave's own text format. Write it with save -v7.")
+    is_hdf5 = b"\x89HDF" in (head[:4], head[512:516])
+    matrices, texts = {}, {}
+    with damaged(path, "damaged, or is not a MATLAB file"):
+        for name, value in (_hdf5 if is_hdf5 else _classic)(path, is_wanted).items():
+            if value.dtype.kind in "OU":
+                cells = [np.asarray(cell) for cell in value.ravel()]
+                if all(cell.dtype.kind == "U" or not cell.size for cell in cells):
+                    texts[name] = ["".join(cell.ravel()) for cell in cells]
+            elif value.ndim == 2 and all(value.shape) and value.dtype.kind in "biuf":
+                # Which way it lies is not known yet, and there may be more rows than columns.
+                check_size(path, max(value.shape), min(value.shape), value.size)
+                if sparse.issparse(value):
+                    sparse.csc_array(value).check_format(full_check=True)
+                    value = sparse.csr_array(value, dtype=np.float64)
+                matrices[name] = value
+    return matrices, texts
 
 
-def _one_by_one(file: BinaryIO) -> Iterator[BytesIO]:
-    """Yield the start of each variable as a file of its own, which is enough to list it."""
-    file.seek(0)
-    header = file.read(128)
-    while tag := file.read(8):
-        size = int.from_bytes(tag[4:], "little" if header.endswith(b"IM") else "big")
-        end = file.tell() + size
-        yield BytesIO(header + tag + file.read(min(size, 1 << 20)))
-        file.seek(end)
-
-
-def text_classic(path: Path, name: str, count: int) -> list[str] | None:
-    """Read a character matrix or a cell array of text, if it has `count` entries."""
-    cells = [np.asarray(cell) for cell in load_classic(path, {name})[name].ravel()]
-    if len(cells) != count or any(cell.size and cell.dtype.kind != "U" for cell in cells):
-        return None
-    return ["".join(cell.ravel()) for cell in cells]
-
-
-def load_classic(path: Path, names: set[str]) -> dict[str, Any]:
-    """Read these variables with SciPy."""
+def _classic(path: Path, is_wanted: Any) -> dict[str, Any]:
     # Newer SciPy warns unless told which sparse type to return, and older SciPy cannot be told.
-    choice = {"spmatrix": False} if "spmatrix" in inspect.signature(io.loadmat).parameters else {}
-    with reading(path), path.open("rb") as file:
-        loaded = io.loadmat(file, variable_names=sorted(names), **choice)
-    for name in names:
-        check_size(f"{path}, variable {name!r}", 0, 0, loaded[name].size)
-    return loaded
+    how: Any = {"spmatrix": False} if "spmatrix" in inspect.signature(io.loadmat).parameters else {}
+    with path.open("rb") as file:
+        with suppress(TypeError):  # SciPy cannot list an object, such as a string or a table.
+            listed = [one for one in io.whosmat(file) if is_wanted(one[0])]
+            how["variable_names"] = [name for name, _, _ in listed]
+            for _, shape, kind in listed:  # A logical matrix may be sparse too.
+                check_size(path, 0, 0, 0 if kind in ("sparse", "logical") else math.prod(shape))
+        return {k: v for k, v in io.loadmat(file, **how).items() if not k.startswith("__")}
 
 
-def list_hdf5(path: Path) -> tuple[dict[str, Any], list[str]]:
-    """Do what `list_classic` does, for version 7.3."""
+def _hdf5(path: Path, is_wanted: Any) -> dict[str, Any]:
     h5py = import_extra("h5py", "files", "Reading MATLAB 7.3")
 
-    def own(group: Any, name: str) -> Any:
-        """Return a member, unless it is kept in another file."""
-        if not isinstance(group.get(name, getlink=True), h5py.HardLink):
-            return None
-        item = group[name]
-        return None if isinstance(item, h5py.Dataset) and _is_foreign(item) else item
+    def read(group: Any, name: Any) -> Any:
+        """Read a variable. A struct, and what is kept in another file, is empty."""
+        if isinstance(name, str) and type(group.get(name, getlink=True)) is not h5py.HardLink:
+            return np.zeros(0)
+        if "MATLAB_sparse" in (item := group[name]).attrs:
+            values, rows, starts = (read(item, key).ravel() for key in ("data", "ir", "jc"))
+            shape = int(item.attrs["MATLAB_sparse"]), len(starts) - 1
+            return sparse.csc_array((values, rows.astype(int), starts.astype(int)), shape=shape)
+        is_empty = isinstance(item, h5py.Group) or item.attrs.get("MATLAB_empty")
+        if is_empty or item.is_virtual or item.external:
+            return np.zeros(0)
+        check_size(path, 0, 0, item.size)
+        values = np.atleast_1d(item[()]).T  # MATLAB stores columns first.
+        kind = np.asarray(item.attrs.get("MATLAB_class", "")).astype(str).item()
+        if kind == "char":
+            return np.array([row.astype("<u2").tobytes().decode("utf-16-le") for row in values])
+        if kind == "cell" and isinstance(name, str):
+            return np.fromiter((read(group, link) for link in values.ravel()), object)
+        return np.zeros(0) if "MATLAB_object_decode" in item.attrs else values
 
-    found: dict[str, Any] = {}
-    texts = []
-    with reading(path), h5py.File(path, "r") as file:
-        for name in file:
-            item = own(file, name)
-            if isinstance(item, h5py.Group) and "MATLAB_sparse" in item.attrs:
-                members = [own(item, key) for key in item]
-                if all(isinstance(member, h5py.Dataset) for member in members):
-                    shape = int(item.attrs["MATLAB_sparse"]), item["jc"].size - 1
-                    found[name] = shape, max(member.size for member in members)
-            elif isinstance(item, h5py.Dataset) and item.ndim and not _is_empty(item):
-                if not _NUMERIC.fullmatch(_class_of(item)):
-                    texts.append(name)
-                elif item.dtype.kind in "biuf":
-                    found[name] = item.shape, None
-    return found, texts
-
-
-def _is_foreign(dataset: Any) -> bool:
-    return bool(dataset.is_virtual or dataset.external)
-
-
-def _is_empty(item: Any) -> bool:
-    return bool(item.attrs.get("MATLAB_empty"))
-
-
-def _class_of(item: Any) -> str:
-    return str(np.asarray(item.attrs.get("MATLAB_class", "double")).astype(str).item())
-
-
-def text_hdf5(path: Path, name: str, count: int) -> list[str] | None:
-    """Read a character matrix or a cell array of text, if it has `count` entries."""
-    h5py = import_extra("h5py", "files", "Reading MATLAB 7.3")
-    names = []
-    with reading(path), h5py.File(path, "r") as file:
-        item = file[name]
-        is_cell = _class_of(item) == "cell" and item.size == count
-        longest = _LONGEST_NAME * (1 if is_cell else count)
-        for text in (file[link] for link in item[()].ravel()) if is_cell else [item]:
-            if _is_empty(text):
-                names.append("")
-            elif _class_of(text) != "char" or _is_foreign(text) or text.size > longest:
-                return None
-            else:
-                names += [row.astype("<u2").tobytes().decode("utf-16-le") for row in text[()].T]
-    return names if len(names) == count else None
-
-
-def load_hdf5(path: Path, names: set[str]) -> dict[str, Any]:
-    """Read these variables with h5py."""
-    h5py = import_extra("h5py", "files", "Reading MATLAB 7.3")
-    loaded = {}
-    with reading(path), h5py.File(path, "r") as file:
-        for name in names:
-            item = file[name]
-            if isinstance(item, h5py.Dataset):
-                loaded[name] = item[()].T  # MATLAB stores columns first.
-                continue
-            # A sparse matrix of zeros has neither entries nor row numbers.
-            values, rows = (
-                item[key][()].ravel() if key in item else np.empty(0) for key in ("data", "ir")
-            )
-            starts = item["jc"][()].ravel().astype(np.int64)
-            loaded[name] = sparse.csc_array(
-                (values, np.asarray(rows, dtype=np.int64), starts),
-                shape=(int(item.attrs["MATLAB_sparse"]), len(starts) - 1),
-            )
-    return loaded
+    with h5py.File(path, "r") as file:
+        return {name: read(file, name) for name in file if is_wanted(name)}

@@ -17,12 +17,9 @@ _SIZES = re.compile(r"([0-9]{1,30})\s+([0-9]{1,30})\s+([0-9]{1,30})")
 
 def read_svmlight(path: Path, lines: list[str]) -> Table:
     """Read the rows. Column ``j`` of the file is named ``xj``, whether it counts from 0 or 1."""
-    rows = [
-        (number, text)
-        for number, line in enumerate(lines, 1)
-        # One blank is how scikit-learn writes a row with no label and no entry.
-        if (text := line.partition("#")[0].strip()) or (line == " " and number < len(lines))
-    ]
+    texts = [line.partition("#")[0].strip() for line in lines]
+    # One blank is how scikit-learn writes a row with no label and no entry.
+    rows = [(n, t) for n, t in enumerate(texts, 1) if t or (lines[n - 1] == " " and n < len(lines))]
     # The Extreme Classification Repository starts its files with "rows columns labels".
     sizes = _SIZES.fullmatch(rows[0][1]) if rows else None
     if sizes:
@@ -33,33 +30,23 @@ def read_svmlight(path: Path, lines: list[str]) -> Table:
 
     filled = [at for at, (_, text) in enumerate(rows) if text]
     X, labels = _parse(path, [rows[at] for at in filled])
+    at_row = np.repeat(filled, np.diff(X.indptr))
     first, end = (int(X.indices.min() > 0), int(X.indices.max()) + 1) if X.nnz else (0, 0)
-    if end > MAX_COLUMNS:
-        row = np.searchsorted(X.indptr, X.indices.argmax(), side="right") - 1
-        check_size(f"{path}, line {rows[filled[row]][0]}", 0, end)
+    if X.nnz:
+        check_size(f"{path}, line {rows[at_row[X.indices.argmax()]][0]}", 0, end)
     if sizes:
         first, end = (1, end) if first and end > int(sizes[2]) else (0, max(end, int(sizes[2])))
-
-    tags, spelt = (
-        [""] * len(rows),
-        {one: f"{one:.0f}" for one in set().union(*labels) if one % 1 == 0},
-    )
+    tags, spelt = [""] * len(rows), {one: f"{one:.0f}" for one in set().union(*labels)}
+    broken = {one for one in spelt if one % 1}
     for at, found in zip(filled, labels, strict=True):
-        if not spelt.keys() >= set(found):
+        if broken and broken.intersection(found):
             raise ValueError(f"{path}, line {rows[at][0]}: labels must be whole numbers.")
         tags[at] = ",".join(map(spelt.__getitem__, found))
-    at_row = np.repeat(filled, np.diff(X.indptr))
-    return Table(
-        path,
-        [*(f"x{j}" for j in range(first, end)), "labels"],
-        len(rows),
-        numbers=to_csr(X.data, at_row, X.indices - first, (len(rows), end - first + 1)),
-        columns={end - first: Cells.of(tags)},
-        lines=[number for number, _ in rows],
-        own_labels="labels",
-        aside={end - first},
-        numbered=True,
-    )
+    table = Table(path, [*(f"x{j}" for j in range(first, end)), "labels"], len(rows), numbered=True)
+    table.numbers = to_csr(X.data, at_row, X.indices - first, (len(rows), end - first + 1))
+    table.columns, table.lines = {end - first: Cells.of(tags)}, [number for number, _ in rows]
+    table.own_labels, table.aside = "labels", {end - first}
+    return table
 
 
 def _parse(path: Path, rows: list[tuple[int, str]]) -> Any:
@@ -67,14 +54,10 @@ def _parse(path: Path, rows: list[tuple[int, str]]) -> Any:
     text = re.sub(r",[ \t]+", ",", "\n".join(text for _, text in rows))
     try:
         return load_svmlight_file(io.BytesIO(text.encode()), multilabel=True, zero_based=True)
-    except (ValueError, OverflowError) as error:
-        cause = str(error).rstrip(".")
-        if isinstance(error, OverflowError):
-            cause = f"a column number is outside the limit of {MAX_COLUMNS:,}"
-    if len(rows) > 1:
-        _parse(path, rows[: len(rows) // 2])
-        _parse(path, rows[len(rows) // 2 :])
-    raise ValueError(
-        f"{path}, line {rows[0][0]}: {quoted(rows[0][1])} is not an svmlight row such as "
-        f"'1,4 0:0.5 7:2' ({cause})."
-    )
+    except ValueError as error:
+        cause = f"is not an svmlight row such as '1,4 0:0.5 7:2' ({str(error).rstrip('.')})"
+    except OverflowError:
+        cause = f"has a column number outside the limit of {MAX_COLUMNS:,}"
+    for half in (rows[: len(rows) // 2], rows[len(rows) // 2 :]) if len(rows) > 1 else ():
+        _parse(path, half)
+    raise ValueError(f"{path}, line {rows[0][0]}: {quoted(rows[0][1])} {cause}.")

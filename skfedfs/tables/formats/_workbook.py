@@ -20,7 +20,6 @@ from skfedfs.tables.formats._layout import SAMPLE, Layout, Record, filled, find_
 from skfedfs.tables.formats._text import skip
 
 DAMAGED = "a damaged or locked workbook, or another kind of archive"
-_reading = partial(damaged, what=DAMAGED)
 # In the XML of a sheet: an error in OpenDocument, a formula with no result or 0, and a filled cell.
 _OPEN_ERROR = b'office:string-value="" calcext:value-type="error"'
 _FORMULA = re.compile(
@@ -32,49 +31,38 @@ _FILLED = re.compile(rb'c r="([A-Z]+)([0-9]+)"[^>]*[^/>]?(?<!/)>')
 def read_workbook(path: Path, options: Options) -> Table:
     """Read one sheet, whose rows are then treated like the lines of a CSV file."""
     calamine = import_extra("python_calamine", "files", "Reading a workbook")
-    source = _vetted(path) if zipfile.is_zipfile(path) else path.open("rb")
-    with _reading(path), source as file:
-        book = calamine.CalamineWorkbook.from_filelike(file)
-    shown = [
-        one for one in book.sheets_metadata if one.visible == calamine.SheetVisibleEnum.Visible
-    ]
-    names = [one.name for one in shown if one.typ == calamine.SheetTypeEnum.WorkSheet]
-    if options.sheet is not None:
-        names = [_named(path, book.sheet_names, options.sheet)]
-    sheets = {name: rows for name in names if _sample(rows := _rows(path, book, name), 0)}
-    if not sheets:
+    with damaged(path, DAMAGED):
+        with _vetted(path) if zipfile.is_zipfile(path) else path.open("rb") as file:
+            book = calamine.CalamineWorkbook.from_filelike(file)
+        shown = calamine.SheetVisibleEnum.Visible, calamine.SheetTypeEnum.WorkSheet
+        names = [one.name for one in book.sheets_metadata if (one.visible, one.typ) == shown]
+        names = names if options.sheet is None else [_named(path, book.sheet_names, options.sheet)]
+        sheets = {name: _rows(path, book, name) for name in names}
+    samples = {name: sample for name, rows in sheets.items() if (sample := _sample(rows, 0))}
+    if not samples:
         raise ValueError(f"{path} is empty{'' if options.sheet is None else ' on that sheet'}.")
-    if len(sheets) > 1:
-        tables = [
-            name
-            for name, rows in sheets.items()
-            if any(filled(row) > 1 for _, row in _sample(rows, 0))
-        ]
-        fitting = [name for name in tables if find_names(_sample(sheets[name], 0), options)]
-        if len(fitting or tables) != 1:
-            raise ValueError(
-                f"{path} has the sheets {listed(list(sheets))}. Say which one holds the table with "
-                f"{option('sheet', (fitting or tables or names)[0])}."
-            )
-        sheets = {name: sheets[name] for name in fitting or tables}
-    [rows] = sheets.values()
-    rows = skip(path, rows, options, [None] * len(rows[0]))
+    tables = [name for name, own in samples.items() if any(filled(row) > 1 for _, row in own)]
+    names = [n for n in tables if find_names(samples[n], options)] or tables or list(samples)
+    if len(names) > 1:
+        advice = f"Say which one holds the table with {option('sheet', names[0])}."
+        raise ValueError(f"{path} has the sheets {listed(list(samples))}. {advice}")
+    rows = skip(path, rows := sheets[names[0]], options, [None] * len(rows[0]))
 
-    layout = Layout(path, _sample(rows, (options.header or 1) - 1), options)
+    layout = Layout(table := Table(path, [], 0), _sample(rows, (options.header or 1) - 1), options)
     is_odd, first = odd_start(layout.header[0]), max([layout.start, *layout.headings])
     lines = [
         line
         for line, row in enumerate(rows[first:], first + 1)
         if not (row[0] is None or is_odd(str(row[0]))) or layout.fit(line, _texts(row))
     ]
-    kept = layout.above_footer(np.array(lines, dtype=np.intp), lambda line: _texts(rows[line - 1]))
-    body = [rows[line - 1] for line in kept.tolist()]
-    table = Table(path, layout.names, len(kept), lines=kept, preview=[*map(_texts, body[:1])])
+    layout.take_rows(np.array(lines, dtype=np.intp), lambda line: _texts(rows[line - 1]))
+    body = [rows[line - 1] for line in table.lines.tolist()]
+    table.preview = [*map(_texts, body[:1])]
     for column, values in enumerate(np.array(body, dtype=object).T):
         if calamine.CellError in set(map(type, values)):
             values = ["#N/A" if type(one) is calamine.CellError else one for one in values]
         add_column(table, column, values)
-    return layout.finish(table)
+    return layout.finish()
 
 
 def _texts(row: list[Any]) -> list[str]:
@@ -87,10 +75,8 @@ def _vetted(path: Path) -> Any:
     It gives a formula that was never calculated as empty or as 0, and takes memory for every cell
     up to the farthest.
     """
-    with _reading(path), zipfile.ZipFile(path) as archive:
-        n_bytes = sum(member.file_size for member in archive.infolist())
-    check_size(path, 0, 0, n_bytes // 8)
-    with _reading(path), zipfile.ZipFile(path) as archive:
+    with zipfile.ZipFile(path) as archive:
+        check_size(path, 0, 0, sum(member.file_size for member in archive.infolist()) // 8)
         parts = {name: archive.read(name) for name in archive.namelist()}
     is_stale, changed = b"fullCalcOnLoad" in parts.get("xl/workbook.xml", b""), {}
     for name, part in parts.items():
@@ -117,11 +103,8 @@ def _check_extent(path: Path, sheet: bytes) -> None:
     most = max(5_000_000, len(sheet))
     declared = re.findall(rb'dimension ref="\w+:([A-Z]+)([0-9]+)"', sheet[:5000])
     if (not declared or area(declared) > most) and area(cells := _FILLED.findall(sheet)) > most:
-        far = max(cells, key=lambda cell: area([cell]))
-        raise ValueError(
-            f"{path}: cells as far out as {b''.join(far).decode()} put a nearly empty sheet over "
-            f"the limit of {most:,} cells. Delete the stray cells."
-        )
+        far = b"".join(max(cells, key=lambda cell: area([cell]))).decode()
+        raise ValueError(f"{path}: a stray cell, {far}, puts it over the limit of {most:,} cells.")
 
 
 def _mark(is_stale: bool, cell: re.Match[bytes]) -> bytes:
@@ -144,15 +127,12 @@ def _named(path: Path, names: list[str], sheet: str | int) -> str:
 def _rows(path: Path, book: Any, name: str) -> list[list[Any]]:
     from python_calamine import MergedCellsNotSupported
 
-    with _reading(path):
-        try:
-            sheet = book.get_sheet_by_name(name, load_merged_cells=True)
-            merged = sheet.merged_cell_ranges
-        except MergedCellsNotSupported:  # OpenDocument
-            sheet, merged = book.get_sheet_by_name(name, load_merged_cells=False), []
+    try:
+        merged = (sheet := book.get_sheet_by_name(name, load_merged_cells=True)).merged_cell_ranges
+    except MergedCellsNotSupported:  # OpenDocument
+        sheet, merged = book.get_sheet_by_name(name, load_merged_cells=False), []
     check_size(path, *(sheet.end or (0, 0)))
-    with _reading(path):
-        rows = sheet.to_python(skip_empty_area=False, preserve_errors=True, empty_as_none=True)
+    rows = sheet.to_python(skip_empty_area=False, preserve_errors=True, empty_as_none=True)
     for (top, left), (bottom, _) in merged:  # A merged cell holds for each of its rows.
         if top < len(rows) and left < len(rows[top]):
             for row in rows[top + 1 : bottom + 1]:

@@ -92,7 +92,7 @@ def test_layouts(save, layout):
 
 def test_square_labels_are_ambiguous(save):
     path = save(X=X[:3], Y=Y[:3])
-    with pytest.raises(ValueError, match=r"square.*variables="):
+    with pytest.raises(ValueError, match=r"two ways.*variables="):
         load_file(path)
     np.testing.assert_array_equal(load_file(path, variables=("X", "Y")).target, Y[:3])
     np.testing.assert_array_equal(load_file(path, variables=("X", "Y.T")).target, Y[:3].T)
@@ -116,14 +116,15 @@ def test_files_are_matched_by_their_stored_names(save, write, kind):
     assert (data.feature_names, data.target_names) == (list(features), list(labels))
     np.testing.assert_array_equal(data.data, np.vstack([X, X]))
     np.testing.assert_array_equal(data.target, np.vstack([Y, Y]))
-    with pytest.warns(UserWarning, match="not a list of 4 names"):
-        assert load_file(save(X=X, Y=Y, feature_names=labels)).feature_names[0] == "x0"
+    with pytest.raises(ValueError, match="not a list of 4 names"):
+        load_file(path := save(X=X, Y=Y, feature_names=labels))
+    assert load_file(path, accept="feature_names").feature_names[0] == "x0"
 
 
 def test_no_row_is_read_twice_or_left_out_silently(save):
     np.testing.assert_array_equal(load_file(save(X=X, X_train=X[:3], X_test=X[3:]), False).data, X)
-    with pytest.warns(UserWarning, match="'X_test' is not read"):
-        assert len(load_file(save(X=X, Y=Y, X_test=X, Y_test=Y)).data) == 5
+    with pytest.raises(ValueError, match="'X_test', 'Y_test' may be more rows"):
+        load_file(save(X=X, Y=Y, X_test=X, Y_test=Y))
     signed = 2 * Y - 1
     signed[0, 0] = np.nan
     data = load_file(save(X_train=X, Y_train=Y, X_test=X, Y_test=signed), missing="drop")
@@ -132,10 +133,11 @@ def test_no_row_is_read_twice_or_left_out_silently(save):
 
 @pytest.mark.parametrize("turn", [np.asarray, np.transpose])
 @pytest.mark.parametrize("names", [("X", "Y", "Xt", "Yt"), ("Xtrain", "Ytrain", "held", "truth")])
-def test_more_rows_under_unknown_names_get_a_warning(save, names, turn):
+def test_more_rows_under_unknown_names_are_a_doubt(save, names, turn):
     path = save(**dict(zip(names, [X, turn(Y), X[:2], turn(Y[:2])], strict=True)))
-    with pytest.warns(UserWarning, match=f"'{names[2]}' and '{names[3]}' .* not read"):
-        np.testing.assert_array_equal(load_file(path).data, X)
+    with pytest.raises(ValueError, match=f"'{names[2]}', '{names[3]}' .* not read"):
+        load_file(path)
+    np.testing.assert_array_equal(load_file(path, accept="*").data, X)
     np.testing.assert_array_equal(load_file(path, variables=names[2:]).target, Y[:2])
 
 
@@ -182,7 +184,7 @@ def test_other_names_one_matrix_and_classes(save):
 
 
 def test_refusals(save, write):
-    with pytest.raises(ValueError, match="same number of samples"):
+    with pytest.raises(ValueError, match="numbers of samples"):
         load_file(save(X=X, Y=Y[:2]))
     with pytest.raises(ValueError, match=r"row 2, column 'x2'.*missing="):
         load_file(save(X=np.where(X == 6, np.nan, X), Y=Y))
