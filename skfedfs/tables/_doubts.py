@@ -74,7 +74,7 @@ def doubt_values(data: Bunch, files: list, tables: list[Table], sizes: list) -> 
         tagged = np.bincount(codes[np.unique(data.target.nonzero()[0])], minlength=len(names))
         # A small site may just have had no case.
         n_rows = np.bincount(codes)
-        chance = (1 - tagged.sum() / n_rows[tagged > 0].sum()) ** n_rows if tagged.any() else 0
+        chance = (1 - tagged.sum() / (n_rows[tagged > 0].sum() + 1)) ** n_rows * tagged.any()
         for site in names[(tagged == 0) & (chance < 0.001 / len(names))].tolist():
             table = next(table for table in tables if table.labels)
             advice = f"If it does not record them, give {option('unrecorded', '*')}."

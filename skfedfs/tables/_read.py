@@ -107,7 +107,7 @@ def _combine(tables: list, names: list, parts: list, options: Options, declared:
         parts = [_align(*one, features, labels) for one in zip(tables, parts, strict=True)]
     bunch = _stack(parts, options.sparse_target)
     left_out = {name: why for table in tables for name, why in table.left_out.items()}
-    if not (bunch.feature_names or bunch.numbered_columns):
+    if not (bunch.feature_names or bunch.numbered_columns or options.columns is not None):
         why = "".join(f" {name!r} is left out: {why}." for name, why in list(left_out.items())[:5])
         raise ValueError(f"{tables[0].path} has no column left to be a feature.{why}")
     decided = [(name, one) for name, t in zip(names, tables, strict=True) for one in t.decided]

@@ -131,7 +131,7 @@ def test_a_site_does_not_vanish_or_lack_all_labels_in_silence(write):
     path = write("site,age,chol,tags\nnorth,61,200,flu\nwest,47,,flu\nwest,,,gout\nwest,5,,\n")
     with pytest.raises(ValueError, match=r"'chol'.*client 'west'"):
         load_file(path, "tags", client_column="site", missing="drop")
-    files = [write("a,tags\n1,flu\n", "north.csv"), write("a,tags\n1,\n", "south.csv")]
+    files = [write("a,tags\n1,flu\n", "north.csv"), write("a,tags\n" + "1,\n" * 20, "south.csv")]
     with pytest.raises(ValueError, match="no row of 'south' has a tag"):
         load_files(files, "tags")
 

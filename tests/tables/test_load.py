@@ -160,7 +160,7 @@ def test_only_given_columns_are_read(write):
     names = ["a", "colour=blue", "b", "colour=red"]
     data = load_file(path, False, columns=names)
     assert (data.feature_names, data.data.tolist()) == (names, [[1, 0, 2, 1], [3, 0, 4, 0]])
-    assert data.target.shape == (2, 0)
+    assert data.target.shape == load_file(path, False, columns=[]).data.shape == (2, 0)
     data = load_file(path, False, columns=["colour", "a"], categorical="colour")
     assert data.feature_names == ["colour=red", "colour=teal", "a"]
 
