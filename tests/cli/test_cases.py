@@ -97,3 +97,12 @@ def test_many_sites_get_no_line_each(select):
     joint, alone = evidence.own["log_loss"].to_numpy().reshape(13, 2).T
     assert f"beats it at {(joint < alone).sum()}." in said.out
     assert "s11" not in said.out + said.err
+
+
+def test_noise_that_repeats_over_visits_gives_an_empty_list_that_still_predicts(select):
+    rng, patients = np.random.default_rng(1), np.repeat(np.arange(40), 6)
+    visits = measurements(rng, 40, 8).iloc[patients] + rng.normal(size=(240, 8)).round(2) / 2
+    visits = visits.assign(patient_id=patients, ill=1 * (patients < 10))
+    evidence, said = select(visits, "--labels ill --ignore patient_id")
+    assert evidence.columns == [] and said.out.startswith("The list is empty")
+    assert main(["report", "study.json", "-o", "study.html"]) == 0
