@@ -44,6 +44,8 @@ from skfedfs.summaries import (
 #: Clients keep their terms between rounds if all together have at most this many entries. Linear
 #: terms cost little but calls to build, so only small clients keep those.
 _KEPT, _KEPT_LINEAR = 2**22, 2**16
+#: A round reads the rows twice, and holds a client's curves in between up to this many entries.
+_BETWEEN_PASSES = 2**23
 
 _Block = tuple[Design | LazyDesign, Array, Array | float]
 
@@ -177,6 +179,8 @@ class _Rounds(Method, ClientHalf):
             return self._packed(added(parts))
 
         labels, precisions, sites = request["labels"], request["precisions"], Sites.of(state)
+        if self.problem.options.curves and X.shape[0] * self.problem.size <= _BETWEEN_PASSES:
+            read = partial(iter, list(read()))
         rows = [(design.times(request["weights"]), *rest) for design, *rest in read()]
         shape = Y.shape[1], 1 if sites is None else len(sites.sizes)
         latest = state["own"].copy() if "own" in state else np.zeros(shape)
