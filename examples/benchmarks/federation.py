@@ -93,27 +93,19 @@ def screening(seeds=range(3)):
 
 
 def encryption():
-    data, rows = split("Education", 0), {}
-    schemes = {"none": None, "secure sum": SecureSum(), "Paillier": Paillier()}
-    for title, selector in PUBLISHED.items():
-        fits = {}
-        for scheme, encryption in schemes.items():
-            fit = variant(selector, n_features_to_select=50, random_state=0)
-            fit.set_params(federation=Federation(encryption=encryption))
-            seconds = []
-            for _ in range(1 if scheme == "Paillier" else 3):
-                start = time.perf_counter()
-                fit.fit(data.X_train, data.Y_train, data.client_ids)
-                seconds.append(time.perf_counter() - start)
-            fits[scheme] = fit, min(seconds)
-            rows[title, scheme] = {
-                "seconds": min(seconds),
-                "times the plain fit": min(seconds) / fits["none"][1],
-                "bytes uploaded": float(sum(record["bytes_up"] for record in fit.history_)),
-                "same columns": (fit.get_support() == fits["none"][0].get_support()).all(),
-            }
-    table = pd.DataFrame.from_dict(rows, orient="index").rename_axis(["method", "encryption"])
-    write_table("encryption", table, {"seconds": 1, "times the plain fit": 2, "bytes uploaded": 0})
+    data, fits, rows = split("Education", 0), {}, {}
+    for scheme, part in {"none": None, "secure sum": SecureSum(), "Paillier": Paillier()}.items():
+        fits[scheme] = fit = variant(PUBLISHED["AGFDO"], n_features_to_select=50, random_state=0)
+        fit.set_params(federation=Federation(encryption=part))
+        start = time.process_time()
+        fit.fit(data.X_train, data.Y_train, data.client_ids)
+        rows[scheme] = {
+            "seconds": time.process_time() - start,
+            "bytes uploaded": float(sum(record["bytes_up"] for record in fit.history_)),
+            "same features": (fit.get_support() == fits["none"].get_support()).all(),
+        }
+    table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("encryption")
+    write_table("encryption", table, {"seconds": 1, "bytes uploaded": 0})
 
 
 if __name__ == "__main__":

@@ -253,7 +253,12 @@ class Run(ABC):
                 )
         for federation in {id(each): each for each in self.federations}.values():
             federation._check()
-        self.groups  # noqa: B018  # refuses folds that would single out a client
+        grouped = len(self.groups) > 1  # refuses folds that would single out a client
+        if grouped and not self.private and any(each.clustering for each in self.federations):
+            raise ValueError(
+                "Under encryption, totals of clusters and of groups that are left out could differ "
+                "by one client. Drop the clusters, or use a number of folds."
+            )
         if len({each.privacy is None for each in self.federations}) > 1:
             raise ValueError(
                 "Only some steps add privacy noise, so the others would void the guarantee. Use "

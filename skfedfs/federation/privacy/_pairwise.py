@@ -31,14 +31,14 @@ OPENING, MASK = ("keys", "agree", "seat"), "mask"
 SECTION = "pair keys"
 
 
-def reach(n_members: int) -> int:
+def partners_per_side(n_members: int) -> int:
     """Return with how many neighbours on each side of the ring a client shares masks."""
     return max(8, 2 * n_members.bit_length() - 4)
 
 
 def partners(name: str, ring: list[str]) -> set[str]:
     """Return a member's nearest on both sides."""
-    place, most = ring.index(name), reach(len(ring))
+    place, most = ring.index(name), partners_per_side(len(ring))
     return {ring[(place + step) % len(ring)] for step in range(-most, most + 1)} - {name}
 
 
@@ -53,7 +53,7 @@ def agree_keys(channel: Channel, names: list[str]) -> None:
 
     listed = ask("keys", {}, key=KEY_BYTES, commitment=KEY_BYTES, signature=SIGNATURE_BYTES)
     lots = ask("agree", listed, lot=KEY_BYTES)
-    if len(names) > 2 * reach(len(names)) + 1:  # or else all are partners in any order
+    if len(names) > 2 * partners_per_side(len(names)) + 1:  # or else all are partners in any order
         ask("seat", lots)
 
 

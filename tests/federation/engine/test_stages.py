@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from site_helpers import Network, write_files
 from sklearn.base import clone
+from sklearn.model_selection import GroupKFold
 from sklearn.pipeline import make_pipeline
 
 from skfedfs import (
@@ -30,6 +31,7 @@ from skfedfs.federation import (
 )
 from skfedfs.federation.engine._bundle import Bundle
 from skfedfs.io._names import through_steps
+from skfedfs.model_selection import make_study
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*site_effects")
 PIPE = make_pipeline(
@@ -52,6 +54,15 @@ def assert_same(found, pipe, files):
     ids = {f"{name}__client_ids": data.client_ids for name in pipe.named_steps}
     expected = clone(pipe).fit(data.data, data.target, **ids).predict_proba(data.data)
     assert_allclose(found[-1].predict_proba(through_steps(found, data.data)), expected, atol=1e-9)
+
+
+def test_sites_are_left_out_in_groups_under_a_secure_sum(tmp_path):
+    files = write_files(tmp_path, dict.fromkeys("abcdef", 40))
+    study = make_study(2, cv=GroupKFold(2)).set_params(references=False)
+    data = load_files(list(files.values()), "tags")
+    expected = clone(study).fit(data.data, data.target, data.client_ids)
+    found = Network(tmp_path, files).fit(federate(study, Federation(encryption=SecureSum())))
+    assert found.best_score_ == pytest.approx(expected.best_score_, rel=1e-9)
 
 
 def test_each_step_keeps_its_own_federation_and_seed_across_sites(tmp_path, files):

@@ -27,7 +27,7 @@ from skfedfs.federation import (
 )
 from skfedfs.federation.faults import Scaling
 from skfedfs.federation.privacy._groups import hidden_groups
-from skfedfs.federation.privacy._pairwise import partners, reach
+from skfedfs.federation.privacy._pairwise import partners, partners_per_side
 from skfedfs.federation.privacy._vector_layout import Mask, VectorLayout, formats_of
 from skfedfs.model_selection import FederatedGridSearchCV
 
@@ -194,5 +194,5 @@ def test_a_value_beyond_its_bound_is_refused(value, problem):
 def test_the_chance_that_colluding_clients_cut_the_ring_is_as_the_guide_says(share, most):
     """They must fill the seats that follow two others. No count of clients does worse."""
     for count in range(18, 2100):
-        bad, seats = int(share * count), 2 * reach(count)
+        bad, seats = int(share * count), 2 * partners_per_side(count)
         assert comb(count - bad, 2) * comb(bad, seats) / comb(count - 2, seats) < most

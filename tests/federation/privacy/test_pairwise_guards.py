@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from encryption_helpers import Wire, looks_uniform, wide
 from numpy.testing import assert_allclose
+from sklearn.model_selection import GroupKFold
 from sklearn.pipeline import make_pipeline
 
 from skfedfs import FederatedImputer
@@ -22,6 +23,7 @@ from skfedfs.federation import (
 from skfedfs.federation.engine._bundle import Bundle
 from skfedfs.federation.privacy._fixed_point import limbs
 from skfedfs.federation.privacy._primitives import KeyPair, as_array
+from skfedfs.model_selection import make_study
 
 SIZE = 300
 LAYOUT = wide(SIZE)
@@ -134,6 +136,22 @@ def test_sites_that_were_given_different_results_share_no_mask(fill):
 def test_the_roster_is_that_of_the_run(members, problem):
     with pytest.raises(MalformedPacketError, match=problem):
         Mock().agree().ask("0", members=list(members))
+
+
+@pytest.mark.parametrize(
+    ("members", "problem"), [("135", "leaves out '7'"), ("13570", "names '0'")]
+)
+def test_a_group_that_is_left_out_is_left_out_whole(members, problem):
+    mock = Mock(8)
+    mock.estimator = make_study(2, cv=GroupKFold(2), federation=mock.federation)
+    with pytest.raises(MalformedPacketError, match=problem):
+        mock.agree().ask("1", members=list(members))
+
+
+def test_groups_that_are_left_out_do_not_go_with_clusters():
+    mock = Mock(12, clustering=Clustering(2))
+    with pytest.raises(ValueError, match="Drop the clusters"):
+        make_study(2, cv=GroupKFold(2), federation=mock.federation).fit(mock.X, mock.Y, mock.ids)
 
 
 def test_a_cluster_cannot_change_and_clusters_that_overlap_give_noise():

@@ -115,6 +115,16 @@ def test_repeated_rows_still_count_for_less(both):
     assert_same(apart.best_estimator_[0], merged.best_estimator_[0])
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_only_the_largest_clients_get_a_search_of_their_own(monkeypatch):
+    monkeypatch.setattr("skfedfs.model_selection._site_alone._MOST_ALONE", 2)
+    own = make_study(2, cv=2).fit(X, Y, IDS).evidence_.own.dropna(subset="log_loss")
+    assert own.groupby("model")["client"].agg(set).to_dict() == {
+        "alone": {5, 6},
+        "joint": set(IDS),
+    }
+
+
 def test_the_client_at_fault_is_named(monkeypatch):
     monkeypatch.setattr(_merged, "_FEW", 0)
     with pytest.raises(ClientError, match=r"Client 4 failed .* overflow"):
