@@ -12,6 +12,8 @@ from skfedfs.selectors.manifold._search import Fitness, SearchResult, first_rows
 class BreedingSwarm:
     """Ranks the particles into a maintainer, a restorer and a sterile line, from best to worst.
 
+    The paper gives no operators by which the lines breed, so these are a reconstruction.
+
     Attributes
     ----------
     n_iter : int
@@ -69,7 +71,7 @@ class BreedingSwarm:
         swarm.positions.clip(*swarm.bounds, out=swarm.positions)
 
     def _breed(self, swarm: "_Particles", iteration: int, uniform: Array) -> None:
-        """Cross each sterile with a maintainer, and each restorer with the best less another."""
+        """Move the worst line towards the best, and the middle one along a difference."""
         (shares, chances), (low, high) = uniform, swarm.bounds
         _, restorers, steriles = swarm.lines
         first, count = restorers.start, restorers.stop - restorers.start
