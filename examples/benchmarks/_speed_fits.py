@@ -4,6 +4,7 @@ import sys
 import time
 from functools import partial
 from importlib import import_module
+from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
@@ -105,6 +106,19 @@ def printed_equations(data):
     return lambda: {"seconds": seconds * n_candidates}
 
 
+def twice(job):
+    """Return the job that makes the call of `job` in two processes at once."""
+
+    def both(call):
+        processes = [get_context("fork").Process(target=call) for _ in range(2)]
+        for process in processes:
+            process.start()
+        for process in processes:
+            process.join()
+
+    return lambda: partial(both, job())
+
+
 def published(release):
     reference, social = yahoo("Reference"), yahoo("Social", 10)
     title = "AGFDO on Reference, against its equations as printed"
@@ -115,6 +129,8 @@ def published(release):
     for name, selector in {"AGFDO": AGFDO, "HBCPSO": HBCPSO}.items():
         title = f"{name} on Social with ten clients, two jobs against one"
         yield Case(title, fit(selector, social, n_jobs=2), fit(selector, social), times_less=1.5)
+    alone = fit(AGFDO, social)
+    yield Case("The machine: two such fits in two processes, against one", twice(alone), alone)
 
 
 def small_clients(release):
