@@ -51,7 +51,7 @@ def _run(args: argparse.Namespace) -> int:
         width = max(map(len, [*gaps, "column"]))
         print(f"\n{'column':<{width}}  {'missing':>9}  share")
         for name, count in gaps.items():
-            _show(f"{name:<{width}}  {count:>9,}  {count / table.n_rows:>5.0%}")
+            _show(f"{name:<{width}}  {count:>9,}  {max(0.01, count / table.n_rows):>5.0%}")
     print(end="\n" if notes else "")
     for note in notes:
         _show(note)

@@ -26,6 +26,7 @@ _SPREADSHEET_ERROR = re.compile(r"#(div/0!|[^\W\d]+[!?])")
 _YES = "true yes y t on wahr ja vrai oui verdadero sí si sì vero verdadeiro sim waar checked"
 _NO = "false no n f off falsch nein faux non falso não onwaar nee unchecked"
 _BOOLEANS = dict.fromkeys(_YES.split(), 1.0) | dict.fromkeys(_NO.split(), 0.0)
+_BOOLEANS |= {"selected": 1.0, "not selected": 0.0}
 _TICKS = {"x", "✓", "✔"}
 
 _PLAIN = {mark: re.compile(rf"-?[0-9]+(?:[{mark}][0-9]+)?(?:e[-+]?[0-9]+)?") for mark in ".,"}

@@ -11,10 +11,11 @@ from sklearn.utils import Bunch
 
 from skfedfs._advice import option
 from skfedfs._utils import Array
+from skfedfs.tables._matrix import on_all_cores
 from skfedfs.tables._names import in_order, listed, look_alikes
 from skfedfs.tables._table import UNCALCULATED, Cells, Problem, Table
 
-_CODE = re.compile(r"-1|-?([789]|9+[5-9]|7{2,}|8{2,}|9+\.9+)")
+_CODE = re.compile(r"-1|-?([789]|9+[5-9]|7{2,}|8{2,}|9+\.9+|3276[78]|65535|1e\+[23]\d)")
 _REPEATS = ("redcap_repeat_instrument", "repeat instrument")
 _SAME_ADVICE = 'If they mean the same, say so in a site file: values = { "CELL" = "VALUE" }.'
 UNIT_ADVICE = "Give the factor or the divisor that converts it in that site's site file."
@@ -77,7 +78,7 @@ def doubt_values(data: Bunch, files: list, tables: list[Table], sizes: list) -> 
         chance = (1 - tagged.sum() / (n_rows[tagged > 0].sum() + 1)) ** n_rows * tagged.any()
         for site in names[(tagged == 0) & (chance < 0.001 / len(names))].tolist():
             table = next(table for table in tables if table.labels)
-            advice = f"If it does not record them, give {option('unrecorded', '*')}."
+            advice = f"If they are not recorded there, give {option('unrecorded', '*')}."
             yield _doubt(table.names[table.labels[0]], f"no row of {site!r} has a tag.", advice)
     if sparse.issparse(X := data.data):
         return
@@ -87,7 +88,7 @@ def doubt_values(data: Bunch, files: list, tables: list[Table], sizes: list) -> 
         rule = rule_of(name := data.feature_names[at])
         if code and np.isfinite(rule.low if code < 0 else rule.high):
             continue  # The dictionary says that it is a value.
-        rows, shown = np.flatnonzero(X[:, at] == code), format(code, ".7g" if code < 1e7 else ".0f")
+        rows, shown = np.flatnonzero(X[:, at] == code), f"{code:.{7 if code < 1e7 else 15}g}"
         text = f"{shown} may be a code for a missing value."
         advice = f'If so, write missingValues = ["{shown}"] in the dictionary or the site file.'
         for table, end, size in zip(tables, ends, sizes, strict=True):
@@ -102,13 +103,14 @@ def doubt_values(data: Bunch, files: list, tables: list[Table], sizes: list) -> 
 
 def _codes(X: Array, labelled: list[Mapping[str, str]]) -> Iterator[tuple[int, float]]:
     """Yield each column with each of its likely codes for a missing value."""
-    lows, highs = np.fmin.reduce(X), np.fmax.reduce(X)
+    lows, highs = on_all_cores(lambda end: (np.fmin, np.fmax)[end].reduce(X), range(2))
     some = X[:: max(1, len(X) // 200)]
     least = np.where(some > 0, some, np.inf).min(axis=0)
-    zero = (lows == 0) & ((some == 0).mean(axis=0) < 0.6) & (highs > least) & (least > highs / 50)
+    is_low = (lows == 0) & ((some == 0).mean(axis=0) < 0.6) & (highs > least) & (least > highs / 50)
+    is_low |= (lows < 0) & (lows == np.floor(lows))
     found, signed = [], []
     for at, (low, high) in enumerate(zip(lows.tolist(), highs.tolist(), strict=True)):
-        if zero[at] or labelled[at] or (low < 0 and is_code(low)) or (high > 1 and is_code(high)):
+        if is_low[at] or labelled[at] or any(abs(v) > 1 and is_code(v) for v in (low, high)):
             values, counts = np.unique(X[:, at][np.isfinite(X[:, at])], return_counts=True)
             own = {-value for value in _outlying(-values[::-1], counts[::-1])}
             own.update(_outlying(values, counts))
@@ -141,12 +143,16 @@ def _below(values: Array, counts: Array) -> list[float]:
     """Return the negative codes of a column that is otherwise not negative, or a 0 far below it."""
     first = int(np.searchsorted(values, 0))
     rest, n = values[first:], counts[first:]
+    is_apart = len(rest) > 4 and rest[0] > (rest[-1] - rest[0]) / 4
+    are_whole = 0 < first < 9 < len(rest) and not (values[:first] % 1).any()
+    if are_whole and (is_apart or (counts[:first].max() > 2 and (rest % 1 > 0).mean() > 0.75)):
+        return values[:first].tolist()
     if first and len(rest) > 1 and all(map(is_code, values[:first])):
         # The lowest of some whole numbers may just be -1, and is then rarer than 0 and 1.
         is_tail = values[first - 1] == -1 and rest[:2].tolist() == [0, 1]
         if is_tail and (rest[-1] < 4 or counts[0] < 5 or counts[0] < n[0] < n[1] or first > 1):
             return []
-        if counts[:first].max() > 2 or (len(rest) > 4 and rest[0] > (rest[-1] - rest[0]) / 4):
+        if counts[:first].max() > 2 or is_apart:
             return values[:first].tolist()
     if not first and len(rest) > 10 and rest[0] == 0 and 1 < n[0] < n[1:].sum():
         low, middle, high = np.quantile(np.repeat(rest[1:], n[1:]), [0.25, 0.5, 0.75])

@@ -11,6 +11,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from skfedfs._advice import option
 from skfedfs.tables import _cells
@@ -23,7 +24,8 @@ MOST_CATEGORIES = 50
 _MONTH = "(jan|feb|m[aä]r|apr|ma[yi]|jun|jul|aug|sep|o[ck]t|nov|de[cz])[a-z]*"
 _DATE = re.compile(
     rf"(\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?|(19|20)\d\d-[01]\d|\d\d?:\d\d"
-    rf"|\d\d?[-/. ]*{_MONTH}[-/., ]*\d\d(\d\d)?|{_MONTH}\.? \d\d?,? \d{{4}})([T :,].*)?",
+    rf"|\d\d?[-/. ]*{_MONTH}[-/., ]*\d\d(\d\d)?|(\w+, )?{_MONTH}\.?( \d\d?,?)? \d{{4}})"
+    "([T :,].*)?",
     re.IGNORECASE,
 )
 _MEASURED = re.compile(r"[<>≤≥~]?=? ?-?\d[\d.,]* ?\D{0,12}")
@@ -195,6 +197,11 @@ def _numbering(column: Column) -> str | None:
         table.doubt([0], at, f"{head[0]:.0f} looks like a date.", ignore)
     elif n >= 50 and high - low < 20 * n and (values[1:] > values[:-1]).all():
         table.doubt([0], at, "it rises from row to row, as an id does.", ignore)
+    elif (low <= 1 or high > 200) and 20 <= (n_runs := (values[1:] != values[:-1]).sum() + 1) < n:
+        is_placed = at < 2 or (values[1:] >= values[:-1]).all()
+        if is_placed and n_runs < min(high - low + 2, 0.9 * n) and len(pd.unique(values)) == n_runs:
+            advice = f"If it names patients, give {option('group_column', column.name)}."
+            table.doubt([0], at, "equal values stand together, as those of an id do.", advice)
     return None
 
 

@@ -101,12 +101,10 @@ def _single(column: Column) -> None:
     has_words = flags > 0.5 and any(map(is_truth, counts))
     is_many = len(values) > max(9, counts.total() / 2) or (len(values) > 30 and min(values) > 1)
     if (((is_numeric and is_coded) or has_words) and not column.levels) or 0.99 <= flags < 1:
-        column.doubt(
-            lambda cell: cell in counts and to_label(cell) not in (0, 1),
-            f"{{}} stands among {listed(sorted(counts))}, which may be codes for yes and no.",
-            'If so, write trueValues = ["1"], falseValues = ["2"] and any missingValues for it in '
-            f"the dictionary or the site file. {classes}",
-        )
+        line = 'trueValues = ["1"], falseValues = ["2"] and ' * (not has_words) + "missingValues"
+        advice = f"If so, write {line} for it in the dictionary or the site file. {classes}"
+        text = f"{{}} stands among {listed(sorted(counts))}, which may be codes for yes and no."
+        column.doubt(lambda cell: cell in counts and to_label(cell) not in (0, 1), text, advice)
     elif is_numeric and is_many:
         advice = f"Say in a dictionary which numbers are yes, with yesAbove. {classes}"
         text = f"with {len(values)} different numbers, it looks like a measurement."

@@ -116,6 +116,7 @@ def _combine(tables: list, names: list, parts: list, options: Options, declared:
         lacking={n: one for n, p in zip(names, parts, strict=True) for one in p.lacking.values()},
         left_out=left_out,
         all_categories=found,
+        accepted=to_json([one for table in tables for one in items(table.options.accept)]),
         declared=declared is not None,
         bounds=None if declared is None else bounds_of(options.rules.values(), bunch.feature_names),
         site_files=[os.fspath(t.options.site) for t in tables if t.options.site is not None],

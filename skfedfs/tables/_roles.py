@@ -17,12 +17,13 @@ from skfedfs.tables.formats._arff import read_label_names
 
 _PEOPLE = "patient|pat|subject|subj|usubj|participant|person|respondent|member|customer|user|record"
 _PLACES = "site|hospital|cent(?:er|re)|ward|clinic"
-PERSON = re.compile(f"{_PEOPLE}|pid$|^(id|eid|mrn|seqn)$", re.IGNORECASE)
+PERSON = re.compile(f"{_PEOPLE}|pt?id$|^([er]?id|mrn|seqn)$", re.IGNORECASE)
 #: Names of ids. Those of "lipid" and "uric acid" also end in "id".
 ID = re.compile(
-    rf"(?i:(.*[ _.-])?(id|uuid|mrn)|id[ _.-].*|[pe]id|seqn|patient|subject|participant|"
+    rf"(?i:(.*[ _.-])?(id|uuid|mrn)|id[ _.-].*|[per]id|ptid|seqn|patient|subject|participant|"
     rf".*({_PEOPLE}|{_PLACES}|uniquep|stay|visit|encounter|case|sample|study|row)id|"
-    rf"({_PEOPLE}|case|row)[ _.-]?(no\.?|nr\.?|num|nbr|number|code|key))|.*[a-z]I[dD]"
+    rf"({_PEOPLE}|case|row|study|encounter)[ _.-]?(no\.?|nr\.?|num|nbr|number|code|key))"
+    "|.*[a-z]I[dD]"
 )
 
 

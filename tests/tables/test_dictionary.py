@@ -225,12 +225,27 @@ def test_bad_site_files(write, text, message):
         load_file(write(ROWS), dictionary=STUDY)
 
 
+def examples_of_the_guide():
+    guide = (Path(__file__).parents[2] / "docs/guide/dictionary.md").read_text(encoding="utf-8")
+    return re.findall("```toml\n(.*?)```", guide, re.DOTALL)
+
+
+def test_one_short_dictionary_serves_all_of_eicu(data_dir, write):
+    path, labels = data_dir / "sites/eicu/stays.csv", "*dischargestatus"
+    with pytest.raises(ValueError, match=r"(?s)'> 89' is not a number.*-1 may be a code"):
+        load_file(path, labels, missing="nan")
+    data = load_file(path, dictionary=write(examples_of_the_guide()[4], "a.toml"), missing="nan")
+    assert (len(set(data.client_ids)), len(set(data.groups))) == (186, 1786)
+    assert np.nansum(data.target, axis=0).tolist() == [196, 121]
+    has_code = np.array(data.feature_names)[(data.data == -1).any(axis=0)]
+    assert has_code.tolist() == ["hospitaladmitoffset"]
+
+
 def test_the_worked_example_of_the_guide(write, tmp_path):
     pytest.importorskip("pyarrow")
     pytest.importorskip("python_calamine")
-    guide = (Path(__file__).parents[2] / "docs/guide/dictionary.md").read_text(encoding="utf-8")
     names = ["study", "south.site", "east.site", "west.site"]
-    for name, text in zip(names, re.findall("```toml\n(.*?)```", guide, re.DOTALL), strict=True):
+    for name, text in zip(names, examples_of_the_guide()[:4], strict=True):
         write(text, f"agreed/{name}.toml")
     study = tmp_path / "agreed/study.toml"
     agreed = read_dictionary(study)

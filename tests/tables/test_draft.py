@@ -1,8 +1,11 @@
 """What is plain needs no option, and what is not is a doubt."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
+from clean_tables import clean_table
 
 from skfedfs.datasets import load_file, load_files, load_frame, make_federated_multilabel
 from skfedfs.tables import summarize
@@ -90,11 +93,15 @@ def test_all_doubts_come_at_once(load):
         (RNG.integers(1, 6, N), 9, 12),
         (RNG.integers(2, size=N), 99, 1),
         (RNG.normal(240, 45, N).round(), 0, 30),
+        (RNG.normal(120, 15, N).round(), -3, 1),
+        (RNG.gamma(2, 1, N).round(2), -2, 5),
+        (RNG.normal(120, 15, N).round(), 32767, 2),
+        (RNG.normal(0, 1, N), 1e30, 1),
     ],
 )
 def test_a_code_for_missing_is_a_doubt(values, code, count):
-    frame = table(x=spoilt(values, code, count))
-    with pytest.raises(ValueError, match=rf"row {N - count + 1}, column 'x': {code} may be a code"):
+    frame, shown = table(x=spoilt(values, code, count)), re.escape(str(code))
+    with pytest.raises(ValueError, match=rf"row {N - count + 1}, column 'x': {shown} may be a"):
         load_frame(frame, "ill")
     data = load_frame(
         frame, "ill", site={"fields": {"x": {"missingValues": [code]}}}, missing="nan"
@@ -177,6 +184,15 @@ def test_labels_as_tools_write_them(write, text, labels, expected):
     assert dict(zip(data.target_names, data.target.T.tolist(), strict=True)) == expected
 
 
+@pytest.mark.parametrize("ids", [np.arange(40) + 1, np.random.default_rng(1).permutation(900)[:40]])
+def test_an_id_that_repeats_under_any_name_is_a_doubt(ids):
+    frame = table(Fallnummer=np.repeat(ids, 3))[["Fallnummer", "age", "ill"]]
+    with pytest.raises(ValueError, match=r"as those of an id do.*group_column='Fallnummer'"):
+        load_frame(frame, "ill")
+    assert len(set(load_frame(frame, "ill", group_column="Fallnummer").groups)) == 40
+    assert load_frame(table(x=AGE).sort_values("age"), "ill").feature_names == ["age", "x"]
+
+
 def test_a_column_is_the_same_thing_in_every_file(write):
     files = [write("sex,y\nF,1\nF,0\n", "a.csv"), write("sex,y\nM,0\nF,0\n", "b.csv")]
     assert load_files(files, "y").data.tolist() == [[1, 0], [1, 0], [0, 1], [1, 0]]
@@ -201,32 +217,6 @@ def test_other_types_of_a_frame():
     assert load_frame(frame, "ill").data[:2, 1:].tolist() == [[0, 1, 0], [2, 0, 1]]
     lists = pytest.importorskip("polars").DataFrame({"y": [["a"], [], None], "x": [1, 5, 3]})
     assert load_frame(lists, "y").target.tolist() == [[1], [0], [0]]
-
-
-def clean_table(rng):
-    """Draw a table of any usual shape, with no code in it, at sites that differ a little."""
-    n, n_sites = int(np.exp(rng.uniform(np.log(20), np.log(3000)))), int(rng.integers(1, 8))
-    site = rng.integers(n_sites, size=n)
-
-    def column():
-        size, digits = 10 ** rng.uniform(-1, 4), int(rng.integers(3))
-        shift = rng.normal(0, 0.5, n_sites)[site]
-        return [
-            lambda: (size * (1 + rng.uniform(0.02, 0.3) * (rng.normal(size=n) + shift))).round(
-                digits
-            ),
-            lambda: (size * (rng.normal(size=n) + shift)).round(digits + 1),
-            lambda: (size * rng.lognormal(shift / 2, rng.uniform(0.2, 1.2))).round(digits),
-            lambda: rng.poisson(10 ** rng.uniform(-1, 2), n),
-            lambda: rng.integers(rng.integers(2), rng.integers(3, 11), n),
-            lambda: rng.integers(18, 100, n),
-            lambda: (rng.random(n) < rng.uniform(0.02, 0.5)) * 1,
-            lambda: (rng.gamma(2, size, n) * (rng.random(n) < 0.6)).round(digits),
-            lambda: rng.choice(["north", "south", "east", "west", "other"], n),
-        ][rng.integers(9)]()
-
-    frame = pd.DataFrame({f"c{j}": column() for j in range(rng.integers(3, 30))})
-    return frame.mask(rng.random(frame.shape) < 0.05).assign(site=site, ill=rng.integers(2, size=n))
 
 
 @pytest.mark.parametrize("seed", range(30))

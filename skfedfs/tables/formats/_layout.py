@@ -19,6 +19,8 @@ Record = tuple[int, list[str]]
 
 #: The number of rows that are looked at to find the layout.
 SAMPLE = 100
+#: The line that a database prints below the names.
+_RULE = re.compile(r"(?=.*---)[-+: ]+")
 _TOTAL = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt):?", re.IGNORECASE)
 #: How a row starts that may sum up others. Only a total is plain enough to be left out.
 SUMMARY = re.compile(rf"{_TOTAL.pattern}|(mean|median|average|mittelwert):?", re.IGNORECASE)
@@ -55,7 +57,7 @@ class Layout:
         """Return a row with one cell for each name, or None if it is no row of data."""
         width = len(self.names)
         repeats_header = cells == self.header and self._has_words  # as joined files do
-        is_heading = line <= self.start or line in self.headings
+        is_heading = line <= self.start or line in self.headings or _RULE.fullmatch(" ".join(cells))
         if is_heading or repeats_header or not filled(cells) or _is_comment(cells, width):
             return None
         column, first = _first_filled(cells)

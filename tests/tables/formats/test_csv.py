@@ -55,6 +55,8 @@ SAME = {
     "padded title": "Visits;;;\nExported;2024\n;;;\n" + GERMAN,
     "grouped header": "body,,found,\n" + CLEAN,
     "comments": "# one, two, three, four, five\n" + CLEAN.replace("\n35", "\n# checked\n35"),
+    "ruled header": CLEAN.replace("\n", "\n---,------,---,----\n", 1),
+    "selected": spelt("Selected", "Not selected"),
     "savetxt header": "# " + CLEAN,
     "empty rows": CLEAN.replace("\n", "\n\n,,,\n \n"),
     "empty columns": each_line(",{},,"),
