@@ -8,7 +8,7 @@ import joblib
 import numpy as np
 import pandas as pd
 
-from skfedfs import MLkNN, metrics
+from skfedfs import MLkNN, __version__, metrics
 from skfedfs._utils import atomic_path
 from skfedfs.evaluation import make_split
 
@@ -101,10 +101,11 @@ def memo(topic, key, compute):
     return value
 
 
-def write_table(name, table, digits=4, index=True):
+def write_table(name, table, digits=4, index=True, seeds=None):
     """Print a DataFrame, and write it to ``docs/benchmarks/results/<name>.md``.
 
     `digits` is the number of decimals, or a dict of them by column (4 where it has none).
+    With the number of `seeds`, a caption states it and the version.
     """
     if index:
         unnamed = table.index.names == [None]
@@ -123,6 +124,8 @@ def write_table(name, table, digits=4, index=True):
         *(map(cell, row, table.columns) for row in table.itertuples(index=False)),
     ]
     text = "".join(f"| {' | '.join(row)} |\n" for row in rows)
+    if seeds:
+        text += f"\n*Version {__version__}, {seeds} seed{'s' * (seeds > 1)}.*\n"
     print(f"\n{name}\n{text}")
     RESULTS.mkdir(parents=True, exist_ok=True)
     (RESULTS / f"{name}.md").write_text(text, encoding="utf-8")

@@ -96,7 +96,7 @@ def write_changes(name, runs):
     table["change (95% interval)"] = changes.apply(
         lambda row: "{difference:+.4f} ({low:+.4f}, {high:+.4f})".format(**row), axis=1
     )
-    write_table(name, table)
+    write_table(name, table, seeds=len(SEEDS))
 
 
 def yahoo():

@@ -14,7 +14,7 @@ if __name__ == "__main__":
         for job in jobs_for(selector, THREE, range(5), {"method": title, "clients": n}, n_clients=n)
     )
     table = runs.pivot_table("ap", "clients", "method")[list(OURS)]
-    write_table("clients", table)
+    write_table("clients", table, seeds=5)
 
     figure, ax = plt.subplots(figsize=(5.5, 3.5))
     table.plot(ax=ax, marker="o", logx=True, xlabel="Clients", ylabel="Mean average precision")

@@ -41,21 +41,23 @@ def overview(result):
 
 def write_suite(suite, selectors, seeds):
     result = run_suite(suite, selectors, seeds, HEADLINE_K)
-    means = overview(result).assign(stability=result.stability(HEADLINE_K).mean())
-    write_table(f"comparison_{suite}", means, {"coverage": 2, "stability": 2})
+    means = overview(result)
+    if seeds > 1:
+        means["stability"] = result.stability(HEADLINE_K).mean()
+    write_table(f"comparison_{suite}", means, {"coverage": 2, "stability": 2}, seeds=seeds)
     by_set = result.means(k=HEADLINE_K).T.loc[means.index]
     write_table(f"comparison_{suite}_sets", by_set, 3)
 
     tests = {title: result.friedman(metric, HEADLINE_K) for metric, title in TITLES.items()}
     rows = {
-        title: {"seeds": seeds, "F": test.statistic, "p": f"{test.pvalue:.0e}"}
+        title: {"F": test.statistic, "p": f"{test.pvalue:.0e}"}
         | {"critical difference": test.critical_difference}
         | {f"rank of {name}": test.ranks[name] for name in OURS}
         | {"best rank": f"{test.ranks.idxmin()}, {test.ranks.min():.1f}"}
         for title, test in tests.items()
     }
     table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("metric")
-    write_table(f"comparison_{suite}_test", table, 1)
+    write_table(f"comparison_{suite}_test", table, 1, seeds=seeds)
     ranks, difference = tests["AP"].ranks, tests["AP"].critical_difference
     display = CriticalDifferenceDisplay(ranks, difference, metric="average_precision")
     write_figure(f"comparison_{suite}", display.plot().figure_)
@@ -78,7 +80,7 @@ def wrappers(_):
             ("the six", "mulan", PER_CLIENT_WRAPPERS),
         ]
     }
-    write_table("comparison_wrappers", pd.concat(tables, names=["sets"]), {"coverage": 2})
+    write_table("comparison_wrappers", pd.concat(tables, names=["sets"]), {"coverage": 2}, seeds=3)
 
 
 def outside(_):

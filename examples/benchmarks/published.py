@@ -47,9 +47,9 @@ def table(seeds):
     result = run_suite("yahoo", COLUMNS, seeds, HEADLINE_K, all_features=False)
     means = result.means(k=HEADLINE_K)[list(COLUMNS)].rename_axis(index="set", columns=None)
     means.insert(0, "AGFDO paper, Table 4", TABLE_4)
-    means.loc[f"mean, {seeds} seeds"] = means.mean()
+    means.loc["mean"] = means.mean()
     means.loc["standard error"] = result.scores(k=HEADLINE_K).groupby("seed").mean().sem()
-    write_table("published", means)
+    write_table("published", means, seeds=seeds)
 
 
 def cost(_):
@@ -87,7 +87,7 @@ def curves(_):
         means = pd.DataFrame({title: result.means(m).mean() for m, title in TITLES.items()})
         means["mean rank in AP"] = result.friedman().ranks
         means = means.sort_values("AP", ascending=False).rename_axis("method")
-        write_table(f"curves_{suite}", means, {"coverage": 2, "mean rank in AP": 1})
+        write_table(f"curves_{suite}", means, {"coverage": 2, "mean rank in AP": 1}, seeds=3)
 
 
 def setup(_):
@@ -103,7 +103,7 @@ def setup(_):
         )
     own = own.assign(mean=own.mean(axis=1)).sort_values("mean", ascending=False)
     own["mean, pooled ML-kNN"] = pooled.mean(axis=1)
-    write_table("hbcpso_setup", own.rename_axis("method"), 3)
+    write_table("hbcpso_setup", own.rename_axis("method"), 3, seeds=3)
 
 
 if __name__ == "__main__":
