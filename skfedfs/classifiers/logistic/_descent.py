@@ -19,6 +19,11 @@ _UPDATES_PER_ROUND = 3
 #: The shift of the pooled intercept is found once its step is this short.
 _SHIFTED = 0.02
 _PAIRS = 20
+#: A Hessian is used again until the weights have moved this many standard errors. One that only
+#: guides a tuned fit lasts for this many roots of the loss, which is about a third of a logit.
+_DRIFT = {False: 0.01, True: 0.15}
+#: It is also renewed once the log of a precision has moved this far.
+_PRECISION_DRIFT = 0.3
 
 
 class Descent:
@@ -55,6 +60,7 @@ class Descent:
         )
         self._tuning = self._tuner is not None or free is not None
         self.losses = np.zeros(len(labels))
+        self._wishes, self._moves = np.zeros((2, len(labels)))
         #: Whether the last run solved every problem, and whether it had whole Hessians.
         self.converged = self.newton = False
 
@@ -67,13 +73,16 @@ class Descent:
         self._lengths, self._sites = np.ones(count), np.zeros((3, count))
         self._pairs: list[tuple[Array, Array]] = []
         self._comparable = np.zeros(count, dtype=bool)
+        self._drifts = np.full((2, count), np.inf)
         for number in range(most):
             if not len(at := self._open):
                 break
             tunes = self._tuning and number in _TUNING[newton]
-            asked = HESSIAN if newton else DIAGONAL if tunes or number % 4 == 0 else NOTHING
+            wanted = self._stale() if newton else tunes or number % 4 == 0
+            asked = NOTHING if not wanted else HESSIAN if newton else DIAGONAL
             total = yield self._request(asked)
             accepted = self._move(total.arrays, first=number == 0)
+            self._drifts[:, at[accepted & wanted]] = 0.0
             levels = self._shift(total.arrays, accepted)
             calm = tunes and self._tune(total.n_clients, accepted)
             slopes = self._gradients[at] + self._penalty[at] * self.weights[at]
@@ -95,6 +104,15 @@ class Descent:
         spread = np.zeros((len(self.labels), *self._shape))
         spread[:, :, :-1] = penalty[..., None, :]
         return spread.reshape(len(spread), -1)
+
+    def _stale(self) -> bool:
+        """Tell whether the next point is too far from where a problem's Hessian was taken."""
+        at, tuned = self._open, self._tuner is not None
+        steps = self._lengths[at, None] * self._steps[at]
+        squares = np.einsum("ps,ps->p", steps, (self._curvatures[at] @ steps[:, :, None])[:, :, 0])
+        self._drifts[0, at] += np.sqrt(np.abs(squares) / (self.losses[at] + 1 if tuned else 1))
+        weights, precisions = np.abs(self._drifts[:, at]).max(axis=1)
+        return bool(weights > _DRIFT[tuned] or precisions > _PRECISION_DRIFT)
 
     def _request(self, curvature: int) -> Arrays:
         at = self._open
@@ -154,12 +172,18 @@ class Descent:
             self._tune_penalty(self._tuner)
         if self._free is None or self.precisions is None:
             return True
-        better = tuned_precisions(self.precisions, self._sites, n_sites)
-        better = np.where(self._free & accepted, better, self.precisions)
+        wishes = np.log(tuned_precisions(self.precisions, self._sites, n_sites) / self.precisions)
+        wishes *= self._free & accepted
+        # If the last move went too far, the fixed point lies between, where the secant says.
+        back = wishes * self._wishes < 0
+        shares = np.where(back, self._moves / np.where(back, self._wishes - wishes, 1), 1)
+        self._wishes, self._moves = wishes, wishes * shares
+        better = self.precisions * np.exp(self._moves)
         self.losses += (better - self.precisions) * self._sites[0] / 2  # or less, once u has moved
-        moved, self.precisions = np.abs(np.log(better / self.precisions)), better
-        self._comparable &= moved < 0.05
-        return moved.max() < 0.2
+        self.precisions = better
+        self._drifts[1] += self._moves
+        self._comparable &= np.abs(self._moves) < 0.05
+        return np.abs(self._moves).max() < 0.2
 
     def _tune_penalty(self, tuner: TunedPenalty) -> None:
         old, shape = self._penalty, (len(self.labels), *self._shape)

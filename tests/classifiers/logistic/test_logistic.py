@@ -84,9 +84,21 @@ def test_the_tuned_model_is_the_same_in_any_unit(terms, entries, monkeypatch):
     assert_allclose(found, expected, atol=1e-6)
 
 
+def test_a_hessian_that_is_used_again_saves_uploads_and_changes_little(monkeypatch):
+    X, Y, ids = draw(0)
+    found = FederatedLogisticRegression().fit(X, Y, ids)
+    monkeypatch.setattr(_descent, "_DRIFT", {True: -1, False: -1})
+    expected = FederatedLogisticRegression().fit(X, Y, ids)
+    assert_allclose(found.predict_proba(X, ids), expected.predict_proba(X, ids), atol=5e-3)
+    assert_allclose(found.effects(), expected.effects(), rtol=5e-3)
+    sent, before = (sum(each["bytes_up"] for each in m.history_) for m in (found, expected))
+    assert sent < before
+
+
 def test_the_tuned_penalty_is_a_fixed_point_of_the_evidence(monkeypatch):
     monkeypatch.setattr(_descent, "_TUNING", {True: range(40)})
     monkeypatch.setattr(_descent, "_TUNED", 0)
+    monkeypatch.setattr(_descent, "_DRIFT", {True: 0, False: 0})
     X, Y, _ = draw(0)
     model = FederatedLogisticRegression().fit(X, Y)
     Z, chances = (
