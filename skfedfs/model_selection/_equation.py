@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from skfedfs._utils import Array, dense
@@ -119,7 +120,8 @@ def curve_table(pipeline: Any, level: Any = 0.95) -> pd.DataFrame:
 
 def _opened(pipeline: Any) -> tuple[FederatedLogisticRegression, list[_Input]]:
     """Return the model, and how each of its columns follows from a raw one."""
-    *before, model = steps = [step for _, step in steps_of(pipeline)]
+    named = steps_of(pipeline) if isinstance(pipeline, Pipeline) else [("", pipeline)]
+    *before, model = steps = [step for _, step in named]
     if not isinstance(model, FederatedLogisticRegression):
         raise ValueError(
             f"Only a logistic model has an equation, and this ends in {type(model).__name__}."

@@ -14,7 +14,7 @@ from skfedfs._advice import option
 from skfedfs._data import Data
 from skfedfs._docs import with_common_docs
 from skfedfs._utils import Array, Matrix
-from skfedfs._validation import COUNT, POSITIVE, Interval, StrOptions
+from skfedfs._validation import COUNT, POSITIVE, Interval, StrOptions, check_labels, check_weights
 from skfedfs.classifiers._base import BaseFederatedClassifier
 from skfedfs.classifiers.logistic._disclosure import DISCLOSURE
 from skfedfs.classifiers.logistic._method import logistic_method
@@ -23,6 +23,9 @@ from skfedfs.classifiers.logistic._private import PrivateLinear, linear_model
 from skfedfs.classifiers.logistic._problem import Options
 from skfedfs.federation import Arrays, Federation, Method, Setting, WeightedEstimator, restore
 from skfedfs.summaries import Curves
+
+#: A new site's intercepts are taken to lie about 3 from the pooled ones, which hardly binds them.
+_RECALIBRATION_PRECISION = 0.1
 
 
 @with_common_docs
@@ -177,6 +180,35 @@ class FederatedLogisticRegression(BaseFederatedClassifier, WeightedEstimator):
         logs, variances = self._model.together(self._model.changes(start, end))
         return self._ratios("row", logs.T, variances.T, level)
 
+    def recalibrate(
+        self, X: Any, y: Any = None, site: str = "here", *, sample_weight: Any = None
+    ) -> Self:
+        """Make this a new site's own copy, whose mean risks are the rates in the site's rows.
+
+        Only the intercepts change. A weak prior keeps them finite for a label without events.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The site's rows, as they reach this step.
+        y : {array-like, sparse matrix} of shape (n_samples, n_labels) or (n_samples,)
+            Their labels, which may be unrecorded (NaN), or their classes.
+        site : str, default="here"
+            The site's name in `site_intercepts_`.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many times each row counts.
+
+        Returns
+        -------
+        self : object
+            The model, which now predicts with these intercepts unless it is given `client_ids`.
+        """
+        data = X if isinstance(X, Data) else self._labelled(X, y, sample_weight)
+        prior = np.outer([0, _RECALIBRATION_PRECISION], np.ones(len(self.classes_)))
+        own = self._model.own_intercepts(data.X, data.Y, data.weights, prior)
+        self.own_parts, self.home = {str(site): own}, str(site)
+        return self
+
     @property
     def site_intercepts_(self) -> dict[str, Array]:
         """What replaces `intercept_` at each site that this copy knows."""
@@ -186,6 +218,19 @@ class FederatedLogisticRegression(BaseFederatedClassifier, WeightedEstimator):
     def has_own_part(self) -> bool:  # type: ignore[override]
         """Whether the fitted model has an intercept for each site."""
         return "sites" in self._model.arrays
+
+    def _labelled(self, X: Any, y: Any, weights: Any) -> Data:
+        X, (Y, classes) = self._rows(X), check_labels(y, unrecorded=True)
+        if classes is not None and not self.multilabel_:
+            known = classes.astype(object)[:, None] == self.classes_
+            if unknown := classes[~known.any(axis=1)].tolist():
+                raise ValueError(f"y holds {unknown[:5]}, which are not among the model's classes.")
+            Y = Y @ known
+        elif classes is not None:
+            raise ValueError("The model was fitted on a label matrix, so y must be one too.")
+        if Y.shape != (shape := (X.shape[0], len(self.classes_))):
+            raise ValueError(f"The labels must have the shape {shape}, but have {Y.shape}.")
+        return Data(X, Y, weights=check_weights(weights, shape[0]))
 
     def _ratios(self, name: str, logs: Array, variances: Array, level: Any) -> pd.DataFrame:
         if not np.all((np.asarray(level) > 0) & (np.asarray(level) < 1)):

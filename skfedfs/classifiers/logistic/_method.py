@@ -122,7 +122,7 @@ class _Rounds(Method, ClientHalf):
         return self
 
     def server(self, sizes: list[int], rng: np.random.Generator) -> ServerHalf:
-        return Server(self.problem, len(sizes))
+        return Server(self.problem, sizes)
 
     def plan(self, request: Arrays) -> Plan:
         problem, rest = self.problem, dict(request)

@@ -81,9 +81,14 @@ class Model:
             raise ValueError(f"Row {row} of X is too large for the model.")
         return logits
 
-    def own_intercepts(self, X: Matrix, Y: Matrix, weights: Array | None) -> Array:
-        """Return what a site with these training rows adds to each label's logit."""
-        means, precisions = self.arrays["sites"]
+    def own_intercepts(
+        self, X: Matrix, Y: Matrix, weights: Array | None, prior: Array | None = None
+    ) -> Array:
+        """Return what a site with these rows adds to each label's logit.
+
+        `prior` stands in for ``sites``, which the fit learnt.
+        """
+        means, precisions = self.arrays["sites"] if prior is None else prior
         added, labels = np.zeros(len(means)), np.flatnonzero(precisions)
         if not len(labels):
             return added

@@ -29,6 +29,8 @@ _PINNED = 1e12
 _PATIENCE = 30
 #: The covariances between columns are kept if there are at most this many.
 _BETWEEN = 2**18
+#: An intercept for each site may inflate the weights by this share before that is corrected.
+_SLIGHT = 0.02
 #: How far below the others the logit of a class lies that no row has.
 _ABSENT = 30.0
 
@@ -40,9 +42,10 @@ class Server(ServerHalf):
 
     has_result = False
 
-    def __init__(self, problem: Problem, n_sites: int) -> None:
+    def __init__(self, problem: Problem, sizes: list[int]) -> None:
         self._problem, self._rounds_left = problem, problem.options.max_iter
-        self._by_site = problem.by_site & (n_sites > 1)
+        self._by_site = problem.by_site & (len(sizes) > 1)
+        self._corrections = np.where(self._by_site, small_site_factor(sizes), 1.0)[:, None, None]
         self._fit: Descent | None = None
         self._course = self._run()
         self._request = next(self._course, None)
@@ -95,9 +98,10 @@ class Server(ServerHalf):
             if last.converged and not last.newton:
                 yield from last.run(True, _UNSHRUNK, self._rounds_left)
             if last.converged:
-                self._keep_covariance(last.covariances())
+                self._keep_covariance(last.covariances() * self._corrections)
                 if last is not fit:
-                    self.model["unshrunk"] = self._in_basis(last.weights.reshape(start.shape))[0]
+                    unshrunk = last.weights.reshape(start.shape) * self._corrections
+                    self.model["unshrunk"] = self._in_basis(unshrunk)[0]
         if not last.converged:
             warnings.warn(
                 f"The logistic model has not converged in {options.max_iter} rounds. Raise "
@@ -188,6 +192,18 @@ class Server(ServerHalf):
             self.model["covariance"][label] = whole[places[:, :, None], places[:, None, :]]
             if keeps_between:
                 self.model["between"][label] = whole[:width, :width][above]
+
+
+def small_site_factor(sizes: list[int]) -> float:
+    """Return what undoes the inflation of weights that are fitted beside free site intercepts.
+
+    Sites of T rows inflate the weights and their variances by about T / (T - 1), however many
+    sites there are. Each site counts by its T - 1 comparisons. The result is close to that of
+    conditional logistic regression.
+    """
+    rows = np.maximum(sizes, 1)
+    share = (1 - 1 / rows).sum() / max((rows - 1).sum(), 1)
+    return 1 - share if share > _SLIGHT else 1.0
 
 
 def best_thresholds(risks: Array) -> Array:

@@ -12,6 +12,7 @@ from sklearn import config_context
 from sklearn.base import clone
 from sklearn.metrics import log_loss
 from sklearn.pipeline import make_pipeline
+from statsmodels.discrete.conditional_models import ConditionalLogit
 
 from skfedfs import FederatedLogisticRegression, FederatedScaler
 from skfedfs.classifiers.logistic import _problem
@@ -93,6 +94,34 @@ def test_small_sites_that_do_not_differ_are_drawn_together():
     X, y, _ = trial(n_sites=1, n_rows=3000)
     model = FederatedLogisticRegression().fit(X, y, np.arange(3000) % 200)
     assert np.std(list(model.site_intercepts_.values())) < 0.2  # each site's own estimate: 0.6
+
+
+@pytest.mark.parametrize("sizes", [[2] * 200, [1, 3, 4, 12] * 30])
+def test_small_sites_give_the_odds_ratios_of_conditional_regression(sizes):
+    rng, ids = np.random.default_rng(0), np.repeat(np.arange(len(sizes)), sizes)
+    sick = rng.normal(size=len(sizes))[ids]
+    X = rng.normal(size=(len(ids), 1)) + sick[:, None]
+    y = 1 * (X[:, 0] + sick + rng.logistic(size=len(ids)) > 1)
+    expected = ConditionalLogit(y, X, groups=ids).fit(disp=0)
+    found = np.log(FederatedLogisticRegression().fit(X, y, ids).effects(0, 1).iloc[0, 2:])
+    assert_allclose(found, [*expected.params, *expected.conf_int()[0]], atol=0.4 * expected.bse[0])
+
+
+def test_a_new_site_is_recalibrated_on_its_own_rows():
+    X, y, ids = trial()
+    names, new = np.array(["no", "yes"]), ids == 3
+    model = FederatedLogisticRegression().fit(X[~new], names[y[~new]], ids[~new])
+    before, counts = model.decision_function(X), 1 + np.arange(new.sum()) % 3
+    model.recalibrate(X[new], names[y[new]], "east", sample_weight=counts)
+    rate = np.average(y[new], weights=counts)
+    assert np.average(model.predict_proba(X[new])[:, 1], weights=counts) == pytest.approx(
+        rate, 1e-3
+    )
+    assert np.ptp(model.decision_function(X) - before) < 1e-9
+    assert_allclose(model.decision_function(X, ids * 0 + 9), before)
+    assert 0 < model.recalibrate(X[:9], ["no"] * 9).predict_proba(X[:9])[:, 1].mean() < 0.05
+    with pytest.raises(ValueError, match="'maybe'"):
+        model.recalibrate(X[:2], ["no", "maybe"])
 
 
 def test_a_label_that_the_site_decides_gets_no_site_terms():
