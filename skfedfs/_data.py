@@ -1,7 +1,7 @@
 """The one object that carries rows from a reader or a `fit` to the clients."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,6 +9,9 @@ import numpy as np
 from skfedfs._rows import subset
 from skfedfs._targets import TargetFormat
 from skfedfs._utils import Array, Matrix
+
+#: Why a row may be left out of a study before it begins.
+LEFT_OUT = MISSING, WEIGHTLESS, RARE_CLASS = "a missing value", "a weight of 0", "too rare a class"
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +28,8 @@ class Data:
         An id for each row. Rows with one id, such as a patient's, belong together.
     weights : ndarray or None
         How many times each row counts.
+    left_out : mapping
+        How many further rows there were, for each reason in `LEFT_OUT`.
     """
 
     X: Matrix
@@ -34,6 +39,7 @@ class Data:
     target: TargetFormat | None = None
     groups: Array | None = None
     weights: Array | None = None
+    left_out: Mapping[str, int] = field(default_factory=dict)
 
     @property
     def multiclass(self) -> bool:
@@ -56,4 +62,5 @@ class Data:
             clients=None,
             groups=None if self.groups is None else self.groups[rows],
             weights=None if self.weights is None else self.weights[rows],
+            left_out=self.left_out if 0 in rows[:1] else {},  # so that a sum has them once
         )

@@ -10,7 +10,7 @@ from sklearn.base import is_classifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils import Bunch
 
-from skfedfs._data import Data
+from skfedfs._data import MISSING, Data
 from skfedfs._rows import has_nan
 from skfedfs._targets import TargetFormat
 from skfedfs._validation import check_client_ids, check_groups, check_labels, check_weights
@@ -46,6 +46,7 @@ def fit_files(estimator: Any, data: Bunch, args: argparse.Namespace) -> Any:
         TargetFormat.named(data.target_names, args.multiclass),
         check_groups(data.groups, X.shape[0]),
         check_weights(data.sample_weight, X.shape[0]),
+        {MISSING: data.n_dropped},
     )
     if type(estimator) is Pipeline:  # its own fit would make a run of each step
         result = simulate(estimator, rows, seed=args.seed, n_jobs=args.jobs)

@@ -1,6 +1,7 @@
 """How the commands show a result: its columns, its evidence, and how the run went."""
 
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,16 @@ from sklearn.base import is_classifier
 from skfedfs._metric_table import METRICS
 from skfedfs.cli._output import note, printable
 from skfedfs.io import steps_in
-from skfedfs.model_selection import leaves_clients_out
+from skfedfs.model_selection import (
+    FederatedGridSearchCV,
+    figures_of,
+    leaves_clients_out,
+    outcome_names,
+    too_few_events,
+)
+from skfedfs.tables import listed
 
-#: With more sites than this, they are summed up and get no line each.
+#: With more sites or labels than this, they get no line each.
 _MOST_LINES = 12
 
 
@@ -20,32 +28,40 @@ def show(result: Any) -> None:
     """Print the chosen columns, best first, and the evidence; on standard error, the rest."""
     steps = steps_in(result)
     names = getattr(steps[0], "feature_names_in_", None) if steps else None
-    summary = "Done"
+    summary, searched = "Done", isinstance(result, FederatedGridSearchCV)
+    if searched:
+        _print_leaks(result.evidence_.get("leaks", ()))
+        if (few := too_few_events(result)).names:
+            print(printable(f"{few.finding}: {listed(few.names)}. {few.advice}"))
     for step in steps:
         if is_classifier(step):
             _print_model(result, step)
             continue
         if hasattr(step, "ranking_"):
-            _print_columns(step, names)
+            _print_columns(step, names, searched)
             summary = f"Kept {step.get_support().sum()} of {step.n_features_in_} columns"
         names = step.get_feature_names_out(names)
-    if hasattr(result, "evidence_"):
+    if searched:
         _print_evidence(result)
     sys.stdout.flush()
     _note_run(result, summary)
 
 
-def _print_columns(selector: Any, known: Any) -> None:
+def _print_leaks(columns: Sequence[str]) -> None:
+    for name in columns:
+        print(
+            f"Check {printable(name)}: it nearly gives the labels away. If it is only known after "
+            "the outcome, leave it out with --ignore and run again."
+        )
+
+
+def _print_columns(selector: Any, known: Any, searched: bool) -> None:
     best = np.argsort(selector.ranking_)[: selector.get_support().sum()]
     if not len(best):
         print("The list is empty: no column is related to the labels beyond what chance explains.")
         return
-    for j in getattr(selector, "giveaways_", ()):
-        name = f"x{j}" if known is None else printable(known[j])
-        print(
-            f"Check {name}: it nearly gives the labels away. If it is only known after the "
-            "outcome, leave it out with --ignore and run again."
-        )
+    leaks = () if searched else getattr(selector, "giveaways_", ())
+    _print_leaks([f"x{j}" if known is None else known[j] for j in leaks])
     names = [f"x{j}" if known is None else printable(known[j]) for j in best]
     width = max(len("column"), *map(len, names))
     print(f"rank  {'column':<{width}}  score")
@@ -99,8 +115,24 @@ def _print_evidence(search: Any) -> None:
         k: v for k, v in getattr(search, "best_params_", {}).items() if "to_select" not in k
     }:
         print(f"Best of the grid: {', '.join(f'{k}={v}' for k, v in others.items())}.")
+    if evidence.performance is not None:
+        _print_outcomes(search)
     if evidence.own is not None and len(search.clients_) > 1:
         _print_sites(evidence.own, metric)
+
+
+def _print_outcomes(search: Any) -> None:
+    names, table = outcome_names(search), figures_of(search.evidence_)
+    if table is None or len(names) > _MOST_LINES:
+        return
+    width = max(len(printable(name)) for name in ["label", *names.values()])
+    print(f"\n{'label':<{width}}   events  ROC AUC (95% interval)")
+    for row in table[table["label"].isin(names)].itertuples():
+        events = f"{row.events:,.0f}" if np.isfinite(row.events) else "hidden"
+        area = f"{row.roc_auc:.3f}" if np.isfinite(row.roc_auc) else ""
+        if np.isfinite(row.roc_auc_low):
+            area += f" ({row.roc_auc_low:.3f} to {row.roc_auc_high:.3f})"
+        print(f"{printable(names[row.label]):<{width}}  {events:>7}  {area}".rstrip())
 
 
 def _print_sites(own: pd.DataFrame, metric: str) -> None:
@@ -109,8 +141,8 @@ def _print_sites(own: pd.DataFrame, metric: str) -> None:
     if len(scores) > _MOST_LINES:
         gains = METRICS[metric].sign * (scores["joint"] - scores["alone"]).dropna()
         print(
-            f"Of {len(scores)} sites, {len(gains)} could validate a model of their own, and the "
-            f"joint model beats it at {(gains > 0).sum()}."
+            f"Of {len(scores)} sites, {len(gains)} were also fitted alone, and the joint model is "
+            f"better at {(gains > 0).sum()}."
         )
         return
     for client, *values in scores.itertuples():

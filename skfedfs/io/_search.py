@@ -10,7 +10,7 @@ from sklearn.model_selection import ParameterGrid
 from sklearn.utils import Bunch
 
 from skfedfs._config import from_config, to_config
-from skfedfs.model_selection import FederatedGridSearchCV, parameter_columns
+from skfedfs.model_selection import OPTIONAL_EVIDENCE, FederatedGridSearchCV, parameter_columns
 
 
 def to_part(search: Any) -> dict[str, Any]:
@@ -40,9 +40,10 @@ def from_part(part: dict[str, Any], best: Any, allowed: Container[str] | None) -
     }
     if any(values.shape != (len(params),) for values in results.values()):
         raise ValueError("its scores do not fit its candidates")
+    evidence = {name: _rich(value) for name, value in part["evidence"].items()}
     fitted = {
         "cv_results_": parameter_columns(params) | results,
-        "evidence_": Bunch(**{name: _rich(value) for name, value in part["evidence"].items()}),
+        "evidence_": Bunch(**dict.fromkeys(OPTIONAL_EVIDENCE) | evidence),
         "n_features_in_": int(part["n_features"]),
         "n_splits_": len({key.partition("_")[0] for key in results if key.startswith("split")}),
         "multimetric_": "mean_test_score" not in results,

@@ -12,8 +12,10 @@ from skfedfs.federation import (
     Arrays,
     ClientHalf,
     Federation,
+    Host,
     Method,
     Plan,
+    Run,
     ServerHalf,
     Setting,
     Step,
@@ -34,6 +36,20 @@ class EvidenceStep(Step, BaseEstimator):
     def __init__(self, federation: Federation | None = None) -> None:
         self.federation = federation
 
+    def method_in(self, run: Run, index: int) -> Method:
+        """Return the method of its stage, which may depend on the results before that."""
+        return self._make_method(run.setting(index))
+
+    def first_state(self, index: int, client: Host) -> Arrays:
+        """Return what its client half starts from, if its stage `uses` others."""
+        return {}
+
+    def _export(self) -> Arrays:
+        return {}
+
+    def _import(self, arrays: Arrays, setting: Setting) -> None:
+        check_arrays(arrays, {})
+
     def _apply(self, X: Matrix) -> Matrix:
         return X
 
@@ -43,7 +59,7 @@ class EvidenceStep(Step, BaseEstimator):
         return tags
 
 
-class OneSum(Method, ClientHalf):
+class OneRound(Method, ClientHalf):
     """A method of one round, whose server half ends with the totals as its `sums`."""
 
     exact = in_blocks = True
@@ -56,10 +72,6 @@ class OneSum(Method, ClientHalf):
     def shapes(self) -> dict[str, tuple[int, ...]]:
         """The shape of each array."""
 
-    @abstractmethod
-    def sums(self, X: Matrix, Y: Matrix, weights: Array | None = None) -> Arrays:
-        """Return one client's arrays."""
-
     def client(self) -> ClientHalf:
         return self
 
@@ -71,6 +83,14 @@ class OneSum(Method, ClientHalf):
         return Plan(
             self.shapes, False, "statistic", counts=self.counts, unitless=tuple(self.shapes)
         )
+
+
+class OneSum(OneRound):
+    """Such a method whose upload follows from the rows alone."""
+
+    @abstractmethod
+    def sums(self, X: Matrix, Y: Matrix, weights: Array | None = None) -> Arrays:
+        """Return one client's arrays."""
 
     def update(
         self,

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from skfedfs._data import Data
+from skfedfs._data import WEIGHTLESS, Data
 from skfedfs._rows import blocks, subset
 from skfedfs._utils import Array, Matrix
 
@@ -23,11 +23,13 @@ def for_folds(data: Data, whole: Matrix | None = None) -> Data:
     """
     whole = data.X if whole is None else whole
     if data.weights is not None and not data.weights.all():
-        kept = data.weights > 0
+        kept, X = data.weights > 0, data.X
         place = np.cumsum(kept) - 1
         own = {name: place[rows[kept[rows]]] for name, rows in data.by_client.items()}
         clients = data.clients and {name: rows for name, rows in own.items() if len(rows)}
-        data = replace(data.take(np.flatnonzero(kept)), X=data.X[kept], clients=clients)
+        left_out = {**data.left_out, WEIGHTLESS: int((~kept).sum())}
+        data = data.take(np.flatnonzero(kept))
+        data = replace(data, X=X[kept], clients=clients, left_out=left_out)
         whole = whole[kept]
     groups = np.empty(data.X.shape[0], dtype=np.intp)
     for rows in data.by_client.values():

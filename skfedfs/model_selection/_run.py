@@ -3,15 +3,18 @@
 import copy
 import warnings
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from skfedfs._metric_table import METRICS
+from skfedfs._rows import FEWEST_ROWS
 from skfedfs._targets import TargetFormat
 from skfedfs.federation import (
+    Arrays,
     Fold,
     Host,
     Method,
@@ -24,24 +27,25 @@ from skfedfs.federation import (
 )
 from skfedfs.model_selection._columns import check_columns
 from skfedfs.model_selection._cv import folds_of, leaves_clients_out, require_hidden
-from skfedfs.model_selection._effects import effects_of
-from skfedfs.model_selection._evidence import (
-    curve_of,
-    gather_evidence,
-    name_search,
-    scores_of,
-    smallest_within,
-)
+from skfedfs.model_selection._evidence_step import EvidenceStep
 from skfedfs.model_selection._layout import (
     Candidate,
     StagePlanner,
     candidates_of,
     is_private,
 )
-from skfedfs.model_selection._profile import own_flags, profile_evidence, profile_stages
 from skfedfs.model_selection._results import results_of, seconds_for
 from skfedfs.model_selection._site_alone import own_view
-from skfedfs.model_selection.scoring._stage import HeldOutScores, resolve_scoring, thresholds_of
+from skfedfs.model_selection.evidence._effects import effects_of
+from skfedfs.model_selection.evidence._stages import EvidenceStages
+from skfedfs.model_selection.evidence._tables import (
+    curve_of,
+    gather_evidence,
+    name_search,
+    scores_of,
+    smallest_within,
+)
+from skfedfs.model_selection.scoring._stage import resolve_scoring
 
 _MOST_NOISE = 0.05
 #: Labels are tags if at least this share of the rows has one.
@@ -54,7 +58,7 @@ class SearchRun(Run):
 
     candidates: list[Candidate] = field(default_factory=list)
     folds: list[Fold] = field(default_factory=list)
-    profiles: list[int] = field(default_factory=list)
+    evidence: EvidenceStages = field(default_factory=EvidenceStages)
     constant: list[int] = field(default_factory=list)
 
     @classmethod
@@ -68,9 +72,8 @@ class SearchRun(Run):
         run.constant = planner.constant
         run._chooser()
         if search.references and not run.private:
-            added = profile_stages(run, list(clients), run.federation(candidates[0].scores[0]))
-            run.profiles = list(range(len(stages), len(stages) + len(added)))
-            stages += added
+            federation = run.federation(candidates[0].scores[0])
+            run.evidence = EvidenceStages.added_to(run, candidates, list(clients), federation)
         if run.encrypted:
             require_hidden(folds, len(clients))
         if by_client and any(stage.local for stage in stages):
@@ -91,13 +94,13 @@ class SearchRun(Run):
         return run
 
     def method(self, index: int) -> Method:
-        stage = self.stages[index]
-        if index not in self._methods and isinstance(stage.estimator, HeldOutScores):
-            method: Any = super().method(index)
-            if stage.after is not None and not self.stages[stage.after].local:
-                thresholds = thresholds_of(self.step(stage.after))
-                self._methods[index] = replace(method, thresholds=thresholds)
+        step = self.stages[index].estimator
+        if index not in self._methods and isinstance(step, EvidenceStep):
+            self._methods[index] = step.method_in(self, index)
         return super().method(index)
+
+    def first_state(self, index: int, client: Host) -> Arrays:
+        return self.stages[index].estimator.first_state(index, client)
 
     def courses(self) -> list[list[int]]:
         in_folds = [index for index, stage in enumerate(self.stages) if stage.fold != Fold()]
@@ -111,9 +114,8 @@ class SearchRun(Run):
         wanted += [each.all_columns[f] for each in candidates if each.all_columns for f in folds]
         if search.refit is not False and not self.private:  # it saves as many rounds again
             wanted += [candidate.final for candidate in candidates]
-        profiles = [j for j in self.profiles if self._n_rows(self.stages[j].fold)]
         constant = [self.constant[f] for f in folds if self.constant]
-        fit(wanted + profiles + constant)
+        fit(wanted + constant + self.evidence.wanted(self, 0 if len(candidates) == 1 else None))
 
         stages = [[each.scores[f] for f in folds] for each in candidates]
         scores, tags = scores_of(self, stages), self._has_tags(stages[0])
@@ -141,7 +143,8 @@ class SearchRun(Run):
         if chooser is not None or callable(search.refit):
             search.best_index_, search.best_params_ = best, candidates[best].params
             search.best_score_ = float(search.cv_results_[f"mean_test_{name}"][best])
-        chosen, profile = candidates[best], profile_evidence(self, profiles)
+        chosen = candidates[best]
+        fit(self.evidence.wanted(self, best))
         if search.refit is not False:
             fit([chosen.final])
             search.best_estimator_ = assemble(self, chosen.estimator, chosen.final)
@@ -149,7 +152,7 @@ class SearchRun(Run):
 
         search.evidence_ = gather_evidence(self, chosen, folds)
         search.evidence_.update(
-            profile,
+            self.evidence.tables(self, best, search.evidence_),
             constant=scores_of(self, [constant]).drop(columns="candidate") if constant else None,
             tags=tags,
             metric=scoring[name],
@@ -159,7 +162,9 @@ class SearchRun(Run):
             smallest_k=int(smallest["k"]),
         )
         steps = [] if search.refit is False else [s for _, s in steps_of(search.best_estimator_)]
-        search.evidence_.effects = effects_of(steps, search.evidence_)
+        search.evidence_.effects = effects_of(
+            steps, search.evidence_, self.evidence.whole_profile(self)
+        )
         search.n_features_in_ = self.start.n_features
         target = self.target or TargetFormat.plain(self.start.n_labels, self.start.multiclass)
         name_search(search, self.start.feature_names, target)
@@ -169,9 +174,12 @@ class SearchRun(Run):
     def at_client(self, result: Any, client: Host) -> None:
         if self.estimator.references and not self.private:
             evidence = result.evidence_
+            chosen = self.candidates[evidence.candidate]
             if self.encrypted:
-                evidence.flags = own_flags(client, evidence.profile_totals)
-            own = own_view(client, self.candidates[evidence.candidate], result)
+                self.evidence.at_client(result, client, chosen)
+            own = own_view(client, chosen, result)
+            if client.n_rows < FEWEST_ROWS:
+                own[own.select_dtypes(float).columns] = np.nan
             evidence.own = (
                 own if evidence.own is None else pd.concat([evidence.own, own], ignore_index=True)
             )

@@ -22,8 +22,8 @@ from skfedfs._validation import HasMethods, Interval, StrOptions
 from skfedfs.federation import FederatedEstimator, Federation, Planner, Run, Setting, steps_of
 from skfedfs.model_selection._groups import for_folds
 from skfedfs.model_selection._layout import candidates_of, is_private
-from skfedfs.model_selection._profile import ColumnProfile
 from skfedfs.model_selection._run import SearchRun
+from skfedfs.model_selection.evidence._stages import STEPS
 from skfedfs.model_selection.scoring._constant import ConstantModel
 from skfedfs.model_selection.scoring._stage import HeldOutScores, resolve_scoring, score_rows
 
@@ -64,7 +64,8 @@ class FederatedGridSearchCV(ClassifierMixin, MetaEstimatorMixin, FederatedEstima
         decides. In one process, also a function from `cv_results_` to an index.
     references : bool, default=True
         Whether to validate, for comparison, the same model on all columns and the pipeline that
-        each client would get alone, and to profile the columns.
+        each client would get alone (in one process, the ten largest); and to gather what a report
+        needs: the profile of the columns, the cohort, and each label's figures with intervals.
     prepare : bool, default=False
         Whether to suit the steps to the table, as :func:`make_study` does. Curves become lines if
         the table is sparse or the run private. A dense table gets an imputer if a step cannot take
@@ -135,7 +136,7 @@ class FederatedGridSearchCV(ClassifierMixin, MetaEstimatorMixin, FederatedEstima
     __metadata_request__predict_proba = {"client_ids": True}
     __metadata_request__decision_function = {"client_ids": True}
     takes_unrecorded = takes_weights = keeps_dtype = True
-    own_steps = {"scores": HeldOutScores, "constant": ConstantModel, "profile": ColumnProfile}
+    own_steps = {"scores": HeldOutScores, "constant": ConstantModel, **STEPS}
 
     best_estimator_: Any
     evidence_: Bunch

@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.utils import Bunch
 
 from skfedfs._advice import option
-from skfedfs._data import Data
+from skfedfs._data import MISSING, Data
 from skfedfs._rows import has_nan
 from skfedfs._utils import dense
 from skfedfs._validation import check_groups, check_labels, check_weights
@@ -114,7 +114,8 @@ class SiteFile:
         weights = check_weights(data.get("sample_weight"), X.shape[0])
         if run.start.weighted != (weights is not None):
             raise RefusedError("either every site has a column of weights, or none has")
-        rows = Data(X, Y, groups=groups, weights=weights)
+        left_out = {MISSING: data.get("n_dropped", 0)}
+        rows = Data(X, Y, groups=groups, weights=weights, left_out=left_out)
         if run.private and groups is not None and len(np.unique(groups)) < len(groups):
             self._log(
                 "Warning: some patients have several rows. The noise protects single rows, and "

@@ -205,7 +205,7 @@ def test_a_single_outcome_gets_one_roc_auc_however_it_is_named(table, capsys):
     area = plain.out.partition("chosen model: 0.")[2][:3]
     out = run(f"{select} died, --scoring accuracy --report r.html", capsys)
     assert f"ROC AUC of the chosen model: 0.{area} " in out
-    assert f"Its ROC AUC is <b>0.{area} " in Path("r.html").read_text(encoding="utf-8")
+    assert f"Its ROC AUC was <b>0.{area} " in Path("r.html").read_text(encoding="utf-8")
 
 
 def test_the_terminal_says_what_a_score_is_worth(table, capsys):

@@ -62,7 +62,7 @@ def test_weights_equal_repeated_rows():
     weights = np.random.default_rng(0).integers(4, size=240) * (IDS != 5)
     weighted = study().fit(X, Y, IDS, sample_weight=weights)
     repeated = study().fit(*(each.repeat(weights, axis=0) for each in (X, Y, IDS)))
-    for name in ("scores", "constant", "labels", "calibration"):
+    for name in ("scores", "constant", "labels"):
         found, expected = weighted.evidence_[name], repeated.evidence_[name]
         pd.testing.assert_frame_equal(found, expected, atol=1e-5)
     assert_allclose(weighted.predict_proba(X), repeated.predict_proba(X), atol=1e-5)

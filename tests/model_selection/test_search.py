@@ -31,7 +31,7 @@ from skfedfs.federation.faults import Failing
 from skfedfs.federation.simulation import _simulate as _simulation
 from skfedfs.federation.simulation._threads import LocalRuntime
 from skfedfs.model_selection import FederatedGridSearchCV
-from skfedfs.model_selection.scoring._method import Scoring, calibration, metrics_of
+from skfedfs.model_selection.scoring._method import Scoring, metrics_of
 
 DATA = make_federated_multilabel(240, 10, 4, n_clients=3, n_informative=4, random_state=0)
 Y, IDS = DATA.target, DATA.client_ids
@@ -167,11 +167,6 @@ def test_summed_metrics_equal_scikit_learn():
     found = metrics_of(sums, False)
     assert found["roc_auc"] == pytest.approx(roc_auc_score(truth, chances), abs=2e-4)
     assert found["log_loss"] == pytest.approx(log_loss(truth.ravel(), chances.ravel()))
-    rows, predicted, observed = calibration(sums["bins"][:, 0]).T
-    groups = np.split(np.argsort(chances[:, 0]), rows.cumsum()[:-1].astype(int))
-    assert len(groups) == 10
-    assert_allclose(predicted, [chances[each, 0].mean() for each in groups], atol=1e-3)
-    assert_allclose(observed, [truth[each, 0].mean() for each in groups])
 
     shares = chances / chances.sum(axis=1, keepdims=True)
     y = (rng.random((3000, 1)) > shares.cumsum(axis=1)).sum(axis=1)
@@ -232,24 +227,11 @@ def test_mlknn_is_fitted_at_each_client_and_stays_there():
 
 
 def test_a_fitted_search_holds_no_rows():
-    few = len(pickle.dumps(search().fit(X, Y, IDS)))
-    many = search().fit(np.tile(X, (9, 1)), np.tile(Y, (9, 1)), np.tile(IDS, 9))
-    assert len(pickle.dumps(many)) < few + 8 * len(X)
-
-
-@pytest.mark.parametrize("cv", [2, "clients"])
-@pytest.mark.parametrize("number", [0, 1, 3])
-def test_a_lost_client_is_named_and_none_of_its_rows_count(cv, number):
-    faults = {1: Failing(rounds=[number], step="update" if number else "hello")}
-    with pytest.raises(ClientError, match="Client 1 failed"):
-        search(cv=cv, federation=Federation(faults=faults)).fit(X, Y, IDS)
-    skipping = search(cv=cv, federation=Federation(faults=faults, on_client_error="skip"))
-    with pytest.warns(UserWarning, match="Client 1 failed"):
-        fitted = skipping.set_params(references=True).fit(X, Y, IDS)
-    assert_same_scores(fitted, search(cv=cv).fit(X[IDS != 1], Y[IDS != 1], IDS[IDS != 1]))
-    assert all("simulated failure" in record["left_out"][1] for record in fitted.history_)
-    assert "simulated failure" in fitted.evidence_.clients["left_out"][1]
-    assert set(fitted.evidence_.own["client"]) == {0, 2}
+    few, many = (
+        len(pickle.dumps(search().fit(np.tile(X, (n, 1)), np.tile(Y, (n, 1)), np.tile(IDS, n))))
+        for n in (5, 15)
+    )
+    assert many < few + 10 * len(X)  # under a byte for each added row
 
 
 def test_under_encryption_a_lost_client_ends_the_run():

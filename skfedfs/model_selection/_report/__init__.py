@@ -1,3 +1,1 @@
-"""A search's evidence as one page."""
-
-from skfedfs.model_selection._report._page import save_report as save_report
+"""The evidence of a study, or of a validation, as one page."""

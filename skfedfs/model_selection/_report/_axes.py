@@ -22,10 +22,11 @@ class Axis:
         margin = 0.08 * (max(finite) - min(finite)) or 0.05
         return cls(min(finite) - margin, max(finite) + margin, start, end)
 
-    def __call__(self, value: float) -> float:
+    def __call__(self, value: float, within: bool = True) -> float:
         scale = math.log if self.logarithmic else float
         low, high = scale(self.low), scale(self.high)
-        share = (scale(min(max(value, self.low), self.high)) - low) / (high - low)
+        value = min(max(value, self.low), self.high) if within else value
+        share = (scale(value) - low) / (high - low)
         return round(self.start + share * (self.end - self.start), 1)
 
     def ticks(self, most: int = 6) -> list[float]:
@@ -34,3 +35,9 @@ class Axis:
         step = next(m * unit for m in (1, 2, 5, 10) if (self.high - self.low) / (m * unit) <= most)
         first, last = math.ceil(self.low / step - 1e-9), math.floor(self.high / step + 1e-9)
         return [round(step * number, 12) for number in range(first, last + 1)]
+
+    def powers(self) -> list[float]:
+        """Return round values within a logarithmic axis."""
+        wide = self.high / self.low > 40
+        values = [0.01, 0.1, 1, 10, 100] if wide else [0.1, 0.2, 0.5, 1, 2, 5, 10, 20]
+        return [value for value in values if self.low <= value <= self.high]

@@ -17,6 +17,8 @@ from scipy.special import expit, logit, ndtri, stdtrit
 from skfedfs._rows import BLOCK_ENTRIES, FEWEST_ROWS
 from skfedfs._utils import Array, Matrix, dense
 from skfedfs._validation import check_groups, check_weights
+from skfedfs.model_selection.evidence._small_cells import is_few
+from skfedfs.model_selection.scoring._pairs import weight_below
 
 MEASURES = ("roc_auc", "observed_expected", "calibration_slope", "brier")
 #: The columns of a table of figures.
@@ -102,7 +104,11 @@ class ScoredRows:
         # DeLong's terms: the share of the other kind of rows that each row is ordered against.
         events, others = on.sum(axis=0), off.sum(axis=0)
         scale = np.where(others > 0, 1 / np.where(others > 0, others, 1), 0)
-        lower_on, lower_off = _weight_below(risks[:, :1], on, off)
+        order = np.argsort(risks[:, :1], axis=0)
+        scores, *sides = (np.take_along_axis(each, order, 0) for each in (risks[:, :1], on, off))
+        lower_on, lower_off = lower = np.empty((2, *order.shape))
+        for into, side in zip(lower, sides, strict=True):
+            np.put_along_axis(into, order, weight_below(scores, side), 0)
         ordered = scale * (on * lower_off + off * (events - lower_on))
         pairs = scale * (on * others + off * events)
         sums = np.empty((5, 4, *risks.shape[1:]))
@@ -124,23 +130,6 @@ class ScoredRows:
         spread, a, b = each * fitted * (1 - fitted), self._by_group(left), self._by_group(left * x)
         terms = loss, a, b, spread, spread * x, spread * x * x, a * a, a * b, b * b
         return np.array([term.sum(axis=0) for term in terms])
-
-
-def _weight_below(scores: Array, *weights: Array) -> list[Array]:
-    """Return for each row the weight of the rows with a lower score, with a tie as half."""
-    order = np.argsort(scores, axis=0)
-    scores = np.take_along_axis(scores, order, 0)
-    edges = np.ones((len(scores) + 1, *scores.shape[1:]), dtype=bool)
-    edges[1:-1] = scores[1:] != scores[:-1]
-    found = []
-    for weight in weights:
-        weight = np.take_along_axis(weight, order, 0)
-        through = weight.cumsum(axis=0)
-        below = np.maximum.accumulate((through - weight) * edges[:-1])
-        not_above = np.minimum.accumulate(np.where(edges[1:], through, np.inf)[::-1])[::-1]
-        found.append(np.empty(scores.shape))
-        np.put_along_axis(found[-1], order, (below + not_above) / 2, 0)
-    return found
 
 
 class SlopeFit:
@@ -180,11 +169,6 @@ class SlopeFit:
 def is_enough(counts: Array) -> Array:
     """Tell for each label whether enough rows have it, and enough do not."""
     return counts.min(axis=0) >= FEWEST_ROWS
-
-
-def is_hidden(counts: Array) -> Array:
-    """Tell for each label whether its counts of rows with and without it must not be shown."""
-    return ((counts > 0) & (counts < FEWEST_ROWS)).any(axis=0) | ~counts.any(axis=0)
 
 
 @np.errstate(all="ignore")
@@ -232,7 +216,7 @@ def figures(counts: Array, ratios: Array, fit: SlopeFit) -> Array:
     expected = rows * ratios[1, 1] / ratios[1, 2]
     found[4:6] = np.where(counts[0] == 0, [0 * expected, -np.log(1 - UPPER) / expected], found[4:6])
     found = np.array(np.broadcast_arrays(rows, counts[0], *found))
-    found[1:, ..., is_hidden(counts[:2])] = np.nan
+    found[1:, ..., is_few(counts[:2]).any(axis=0) | (rows == 0)] = np.nan
     return found
 
 

@@ -31,19 +31,24 @@ class Scoring(OneSum):
     multiclass: bool
     #: The probabilities above which the model says that a row has each label.
     thresholds: Array | float = 0.5
+    #: Whether rows have weights, so that ``counted`` must hold the ``bins`` without them.
+    weighted: bool = False
 
-    counts = ("bins",)
+    @property
+    def counts(self) -> tuple[str, ...]:  # type: ignore[override]
+        return ("counted" if self.weighted else "bins",)
 
     @property
     def shapes(self) -> dict[str, tuple[int, ...]]:
         n_bins = min(max(_BINS_OF_ALL_LABELS // self.n_labels, _FEWEST_BINS), _MOST_BINS)
-        return {"rows": (6,), "labels": (8, self.n_labels), "bins": (2, self.n_labels, n_bins + 2)}
+        histograms = dict.fromkeys(["bins", *self.counts], (2, self.n_labels, n_bins + 2))
+        return {"rows": (6,), "labels": (8, self.n_labels), **histograms}
 
     def sums(self, X: Matrix, Y: Matrix, weights: Array | None = None) -> Arrays:
         """Return the sums for the probabilities X and the true labels Y."""
         sums = {name: np.zeros(shape) for name, shape in self.shapes.items()}
         bins, start = sums["bins"], 0
-        edges = expit(np.linspace(-_REACH, _REACH, bins.shape[2] - 1))
+        edges = bin_risks(bins.shape[2])[0]
         for chances, y in blocks(X, Y, width=8 * self.n_labels):
             y, rows = dense(y), slice(start, start := start + len(chances))
             each = np.ones(len(y)) if weights is None else weights[rows]
@@ -67,6 +72,8 @@ class Scoring(OneSum):
             )
             cells = np.ravel_multi_index(place, bins.shape)
             bins += np.bincount(cells, each[row], bins.size).reshape(bins.shape)
+            if self.weighted:
+                sums["counted"] += np.bincount(cells, each[row] > 0, bins.size).reshape(bins.shape)
         step = max(1, BLOCK_ENTRIES // (8 * X.shape[0]))
         for at in (slice(first, first + step) for first in range(0, self.n_labels, step)):
             sums["labels"][6:, at] = event_sums(X[:, at], dense(Y[:, at]), weights)
@@ -138,15 +145,7 @@ def roc_areas(bins: Array) -> Array:
     return right / np.where(pairs > 0, pairs, np.nan)
 
 
-def calibration(bins: Array, n_groups: int = 10) -> Array:
-    """Join one label's bins into groups of about as many rows.
-
-    Return each group's rows, mean probability and share of positives. A row's probability counts
-    as the middle of its bin.
-    """
-    rows, width = bins.sum(axis=0), 2 * _REACH / (bins.shape[1] - 2)
-    middles = expit(np.linspace(-_REACH - width / 2, _REACH + width / 2, len(rows)))
-    group = (n_groups * (rows.cumsum() - rows / 2) / max(rows.sum(), 1)).astype(np.intp)
-    sizes, chances, on = (np.bincount(group, each) for each in (rows, rows * middles, bins[1]))
-    held = sizes > 0
-    return np.column_stack([sizes[held], chances[held] / sizes[held], on[held] / sizes[held]])
+def bin_risks(n_bins: int) -> tuple[Array, Array]:
+    """Return the probabilities between the bins of a histogram, and those in their middles."""
+    edges, width = np.linspace(-_REACH, _REACH, n_bins - 1, retstep=True)
+    return expit(edges), expit(np.r_[edges - width / 2, _REACH + width / 2])

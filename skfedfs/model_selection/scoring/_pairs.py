@@ -15,12 +15,18 @@ def ordered_pairs(scores: Array, Y: Array, weights: Array | None = None) -> Arra
     scores, Y = np.take_along_axis(scores, order, 0), np.take_along_axis(Y, order, 0)
     each = 1.0 if weights is None else weights[order]
     on, off = each * (Y == 1), each * (Y == 0)
-    through = off.cumsum(axis=0)
-    edges = np.ones((len(scores) + 1, scores.shape[1]), dtype=bool)
+    right = (on * weight_below(scores, off)).sum(axis=0)
+    return np.array([right, on.sum(axis=0), off.sum(axis=0)])
+
+
+def weight_below(scores: Array, weights: Array) -> Array:
+    """Return for each of the sorted rows the weight of those that score lower, a tie as half."""
+    edges = np.ones((len(scores) + 1, *scores.shape[1:]), dtype=bool)
     edges[1:-1] = scores[1:] != scores[:-1]
-    below = np.maximum.accumulate((through - off) * edges[:-1])
+    through = weights.cumsum(axis=0)
+    below = np.maximum.accumulate((through - weights) * edges[:-1])
     not_above = np.minimum.accumulate(np.where(edges[1:], through, np.inf)[::-1])[::-1]
-    return np.array([(on * (below + not_above)).sum(axis=0) / 2, on.sum(axis=0), through[-1]])
+    return (below + not_above) / 2
 
 
 def event_sums(scores: Array, Y: Array, weights: Array | None = None) -> Array:

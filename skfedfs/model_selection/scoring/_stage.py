@@ -1,6 +1,7 @@
 """The stage that scores held-out rows, and the scorers that its sums can serve."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from skfedfs.federation import (
     Federation,
     Method,
     Planner,
+    Run,
     Setting,
     check_arrays,
 )
@@ -43,6 +45,7 @@ class HeldOutScores(EvidenceStep):
             "labels": "for each label, counts of cases and of right calls, the summed errors, and "
             "how well the risks order this site's rows",
             "bins": "for each label, how many rows with and without it have each predicted risk",
+            "counted": "the same without the rows' weights",
         },
         dict.fromkeys(
             ["average_precision", "coverage", "*_loss", "*_f1", "accuracy", "roc_auc", "brier"],
@@ -70,13 +73,20 @@ class HeldOutScores(EvidenceStep):
         """Whether the sums are noisy, and so hold no more than the metrics asked for."""
         return "n_rows" in self.sums_
 
+    def method_in(self, run: Run, index: int) -> Method:
+        """Call a label at the thresholds of the model before it."""
+        method: Any = super().method_in(run, index)
+        if (model := run.stages[index].after) is None or run.stages[model].local:
+            return method
+        return replace(method, thresholds=thresholds_of(run.step(model)))
+
     def _make_method(self, setting: Setting) -> Method:
         if setting.mechanism is not None:
             asked = set(resolve_scoring(self.scoring, setting).values())
             if "pooled_roc_auc" in asked:
                 raise ValueError("A private search compares rows within a site. Use 'roc_auc'.")
             return PrivateScoring(setting, tuple(sorted(asked)))
-        return Scoring(setting.n_labels, setting.multiclass)
+        return Scoring(setting.n_labels, setting.multiclass, weighted=setting.weighted)
 
     def _adopt(self, server: Any, setting: Setting) -> None:
         self.sums_ = server.sums

@@ -1,5 +1,7 @@
 """A profile of the raw columns, and a check of one client's columns against the others'."""
 
+import re
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
@@ -11,18 +13,16 @@ from skfedfs._utils import Array
 from skfedfs.federation import (
     Arrays,
     Disclosure,
-    Federation,
-    Fold,
     Host,
     Method,
     Run,
     Setting,
-    Stage,
     check_arrays,
     simulate,
 )
 from skfedfs.model_selection._evidence_step import EvidenceStep, names_in
-from skfedfs.model_selection._profile_sums import FEWEST_VALUES, PROFILE, profile_method
+from skfedfs.model_selection.evidence._profile_sums import FEWEST_VALUES, PROFILE, profile_method
+from skfedfs.model_selection.evidence._small_cells import is_few, shown_parts
 from skfedfs.summaries import words
 
 #: A level is odd beyond this many of the others' deviations, and a spread beyond this factor.
@@ -57,27 +57,16 @@ class ColumnProfile(EvidenceStep):
         self.table_ = arrays["table"]
 
 
-def profile_stages(run: Run, clients: list[str], federation: Federation) -> list[Stage]:
-    """Profile all rows and, unless encryption is to hide them, each client's."""
-    apart = [] if run.encrypted or len(clients) < 2 else clients
-    folds = [Fold(), *(Fold(clients=(name,), held_out=True) for name in apart)]
-    step = ColumnProfile(federation)
-    return [Stage("profile", step, fold=fold, owner=run.estimator) for fold in folds]
-
-
-def profile_evidence(run: Run, stages: list[int]) -> dict[str, Any]:
-    """Tabulate the profile, and the flags of the clients that were profiled apart."""
-    if not stages:
-        return {"profile": None, "profile_totals": None, "flags": None}
-    totals, names = run.step(stages[0]).table_, names_in(run.start)
-    pooled = _named(totals)
+def profile_table(run: Run, index: int) -> pd.DataFrame:
+    """Tabulate the profile of all rows. ``low`` and ``high`` are the values of a column of two."""
+    pooled = _named(run.step(index).table_)
     deviation, two = np.sqrt(pooled.variance), _has_two_values(pooled)
     reach = np.sqrt(pooled.skewness**2 + 4) * np.array([[-1], [1]])
     values = pooled.mean + deviation * (pooled.skewness + reach) / 2
     low, high = np.where(two, np.where(np.abs(values) < 1e-9 * deviation, 0, values), np.nan)
     profile = {
-        "column": names,
-        "gaps": 1 - pooled.count / sum(run.sizes.values()),
+        "column": names_in(run.start),
+        "gaps": 1 - pooled.count / (sum(run.sizes.values()) or np.nan),  # which no client knows
         "mean": pooled.mean,
         "deviation": deviation,
         "skewness": pooled.skewness,
@@ -85,6 +74,40 @@ def profile_evidence(run: Run, stages: list[int]) -> dict[str, Any]:
         "low": low,
         "high": high,
     }
+    return pd.DataFrame(profile)
+
+
+def variables_in(profile: pd.DataFrame) -> list[list[str]]:
+    """List the sets of 0/1 columns, like ``sex=F``, that are the categories of one variable."""
+    is_mark = (profile["low"] == 0) & np.isclose(profile["high"], 1)
+    marks, sources = profile[is_mark].set_index("column")["mean"], defaultdict(list)
+    for name in marks.index:  # the variable's name and the category's may both hold "="
+        for sign in re.finditer("=", name):
+            sources[name[: sign.start()]].append(name)
+    return [each for each in sources.values() if np.isclose(marks[each].sum(), 1)]  # unlike tags
+
+
+def counts_in(profile: pd.DataFrame, n_rows: int) -> Array:
+    """Count each column's values, and if it has two, the higher and the lower."""
+    recorded = n_rows * (1 - profile["gaps"].fillna(0))
+    higher = recorded * (profile["mean"] - profile["low"]) / (profile["high"] - profile["low"])
+    return np.array([recorded, higher, recorded - higher]).round()
+
+
+def shown_profile(profile: pd.DataFrame, n_rows: int) -> pd.DataFrame:
+    """Blank the columns that a few rows set apart, and the share of a few missing values."""
+    counts, profile = counts_in(profile, n_rows), profile.copy()
+    shown = ~is_few(counts).any(axis=0)
+    for members in (profile["column"].isin(each).to_numpy() for each in variables_in(profile)):
+        shown[members] &= shown_parts(counts[1, members, None], counts[0, members][:1])
+    profile.loc[is_few(n_rows - counts[0]), "gaps"] = np.nan
+    profile.loc[~shown, "gaps":] = np.nan
+    return profile
+
+
+def profile_evidence(run: Run, stages: list[int]) -> dict[str, Any]:
+    """Tabulate the profile, and the flags of the clients that were profiled apart."""
+    totals, names, n_rows = run.step(stages[0]).table_, names_in(run.start), sum(run.sizes.values())
     flags = [
         row
         for index in stages[1:]
@@ -92,9 +115,11 @@ def profile_evidence(run: Run, stages: list[int]) -> dict[str, Any]:
             run.ids[run.stages[index].fold.clients[0]], run.step(index).table_, totals, names
         )
     ]
+    profile = shown_profile(profile_table(run, stages[0]), n_rows)
+    shown = np.vstack([np.where(profile["gaps"].isna(), n_rows, totals[0]), totals[1:]])
     return {
-        "profile": pd.DataFrame(profile),
-        "profile_totals": totals.tolist(),
+        "profile": profile,
+        "profile_totals": np.where(profile["mean"].isna(), np.nan, shown).tolist(),
         "flags": pd.DataFrame(flags, columns=_FLAGS),
     }
 

@@ -1,6 +1,7 @@
 """The profile of the columns, and the page."""
 
 import re
+from html import unescape
 from html.parser import HTMLParser
 
 import numpy as np
@@ -20,7 +21,13 @@ from skfedfs import (
 )
 from skfedfs.federation import Federation, SecureSum
 from skfedfs.io import load_pipeline, save_pipeline
-from skfedfs.model_selection import FederatedGridSearchCV, save_report
+from skfedfs.model_selection import (
+    FederatedGridSearchCV,
+    make_study,
+    performance_of,
+    save_report,
+    save_validation_report,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 MARKUP = '<script>alert("x")</script>&{{ 7*7 }}'
@@ -64,13 +71,16 @@ def test_the_page_holds_the_evidence_and_names_stay_text(tmp_path):
     assert not page.tags & {"script", "link", "img", "a", "iframe"}
     assert not page.attributes & {"src", "href"}
     assert page.text.count(MARKUP) >= 5
-    assert f"scored {search.best_score_:.3f}" in page.text
+    assert f"ROC AUC was {search.best_score_:.3f}" in page.text
+    first_screen = page.text.partition("The columns")[0]
+    for words in ["was a simulation", "What to check", "Censored", "Which columns", "How good"]:
+        assert words in first_screen
     for heading in [
-        "The columns",
         "How many",
-        "risks be trusted",
-        "has learnt",
-        "Together or alone",
+        "new site should",
+        "Decision curve",
+        "Site by site",
+        "The equation",
     ]:
         assert heading in page.text
     save_pipeline(search, tmp_path / "study.json")
@@ -84,8 +94,12 @@ def test_the_page_holds_the_evidence_and_names_stay_text(tmp_path):
         ([FederatedAFCClassifier(n_rounds=2)], {"X": X.to_numpy(), "Y": Y.to_numpy()}, "outcome 1"),
         ([FederatedLogisticRegression()], {"Y": Y.sum(axis=1)}, "mean of all classes"),
         ([FederatedLogisticRegression()], {"Y": Y["flu"], "references": False}, "1 SD above"),
-        ([FederatedForwardSelector(2), MLkNN(3)], {"refit": False}, "Picked in the tests"),
-        ([FederatedLogisticRegression()], {"Y": Y.assign(flu=0)}, "too few to judge"),
+        ([FederatedForwardSelector(2), MLkNN(3)], {"refit": False}, "Picked in the folds"),
+        (
+            [FederatedLogisticRegression()],
+            {"Y": Y.assign(flu=0)},
+            "Too few events for this model: flu.",
+        ),
     ],
 )
 def test_every_kind_of_search_has_a_page(steps, options, says, tmp_path):
@@ -106,6 +120,30 @@ def test_the_profile_is_that_of_the_pooled_rows(container):
     assert_allclose(profile[["low", "high"]], [[np.nan] * 2] * 5 + [[0, 1]])
 
 
+def test_the_equation_on_the_page_gives_the_models_risks(tmp_path):
+    search = make_study(3, cv=2).fit(X, Y["flu"], IDS)
+    part = Page(search, tmp_path).source.partition("<h4>The equation")[2].replace("−", "-")
+    logits = np.full(len(X), float(re.search(r"intercept is <b>(.*?)<", part)[1]))
+    rows = re.findall(r"<tr><td.*?<bdi>(.*?)</bdi>(.*?)</tr>", part.partition("</table>")[0], re.S)
+    assert [unescape(name) for name, _ in rows] == search.evidence_.columns
+    for name, row in rows:
+        values, adds = np.array(re.findall(r"<small>(.*?)</small> (.*?)<", row), dtype=float).T
+        missing, x = float(re.findall(r">([-\d.]+)</td>", row)[-1]), X[unescape(name)]
+        logits += np.where(x.isna(), missing, np.interp(x, values, adds))
+    assert_allclose(logits, search.decision_function(X), atol=1e-3)
+
+
+def test_a_validation_has_a_page_beside_what_the_study_expected(tmp_path):
+    search, path = study(FederatedLogisticRegression()), tmp_path / "validation.html"
+    risks, names = search.predict_proba(X) / 2, list(Y.columns)
+    save_validation_report(path, risks, Y, names, notes=[MARKUP], study=search)
+    page = unescape(re.sub("<.*?>", "", path.read_text(encoding="utf-8")))
+    assert f"The risks are too low: flu, {MARKUP}." in page
+    assert f"{performance_of(risks, Y)['observed_expected'][0]:.2f}" in page
+    assert page.count("expected of a new site") == page.count("Decision curve") == 2
+    assert "<script" not in path.read_text(encoding="utf-8")
+
+
 def test_a_site_with_another_unit_or_a_code_is_flagged_and_no_other(tmp_path):
     assert study(MLkNN(3)).evidence_.flags.empty
     table = X.copy()
@@ -118,7 +156,7 @@ def test_a_site_with_another_unit_or_a_code_is_flagged_and_no_other(tmp_path):
     assert set(flags[["client", "column", "sign"]].itertuples(index=False, name=None)) == expected
     row = flags.set_index("column").loc["c"]
     assert row["others_deviation"] == pytest.approx(X["c"][IDS != "west"].std(ddof=0))
-    assert "Check these columns" in Page(search, tmp_path).text
+    assert "unlike the other sites': d at east, e at east, c at west" in Page(search, tmp_path).text
 
     hidden = study(MLkNN(3), X=table, federation=Federation(encryption=SecureSum())).evidence_
     assert hidden.flags.empty

@@ -1,7 +1,5 @@
 """A logistic model's odds ratios, for changes that are stated in the columns' own units."""
 
-import re
-from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -12,6 +10,8 @@ from sklearn.utils import Bunch
 from skfedfs._utils import dense
 from skfedfs.classifiers import FederatedLogisticRegression
 from skfedfs.model_selection._evidence_step import names_in
+from skfedfs.model_selection.evidence._profile import counts_in, variables_in
+from skfedfs.model_selection.evidence._small_cells import is_few
 
 _COLUMNS = ["label", "column", "odds_ratio", "low", "high", "change", "level"]
 #: The share of the intervals that may miss.
@@ -38,17 +38,53 @@ def number(value: float, digits: int = 3) -> str:
     return f"{rounded:,.0f}" if 1e3 <= abs(rounded) < 1e12 else f"{rounded:g}"
 
 
-def effects_of(steps: list[Any], evidence: Bunch) -> pd.DataFrame | None:
-    """Return each label's odds ratios, if the fitted steps end in a logistic model."""
-    if not (steps and isinstance(model := steps[-1], FederatedLogisticRegression)):
+def effects_of(steps: list[Any], evidence: Bunch, profile: Any) -> pd.DataFrame | None:
+    """Return each label's odds ratios, if the fitted steps end in a logistic model.
+
+    `profile` is whole, or None. A label or a value that only a few rows have gets no ratio.
+    """
+    if not (steps and isinstance(steps[-1], FederatedLogisticRegression)):
         return None
-    setting, picks, profile = steps[0].setting_, evidence.chosen, evidence.profile
-    names = list(vars(steps[0]).get("feature_names_in_", names_in(setting)))
+    table = _effects(steps, evidence, profile)
+    if evidence.labels is not None:
+        table = table[table["label"].isin(shown_in(evidence.labels))]
+    if profile is not None:
+        n_rows = evidence.clients["rows"].sum()
+        counts, names = counts_in(profile, n_rows), profile["column"]
+        rare, seldom_missing = names[is_few(counts).any(axis=0)], names[is_few(n_rows - counts[0])]
+        missing = table["change"].astype(str).str.startswith("missing against")
+        raw = table["column"].map(dict(zip(_names(steps), _sources(steps, names), strict=True)))
+        table = table[~(raw.isin(rare) | missing & raw.isin(seldom_missing))]
+    return table.reset_index(drop=True)
+
+
+def shown_in(labels: pd.DataFrame) -> np.ndarray:
+    """Return the positions of the labels whose counts are not hidden."""
+    return np.flatnonzero(labels["positives"].notna())
+
+
+def _names(steps: list[Any]) -> list[str]:
+    names = list(vars(steps[0]).get("feature_names_in_", names_in(steps[0].setting_)))
     for step in steps[:-1]:
         names = list(step.get_feature_names_out(names))
+    return names
+
+
+def _sources(steps: list[Any], raw_names: pd.Series) -> np.ndarray:
+    """Name the raw column behind each of the model's, such as that of an imputer's indicator."""
+    names = raw_names.to_numpy()
+    for step in steps[:-1]:
+        if (sources := step.source_columns()) is None:
+            return np.array(_names(steps))
+        names = names[sources]
+    return names
+
+
+def _effects(steps: list[Any], evidence: Bunch, profile: pd.DataFrame | None) -> pd.DataFrame:
+    model, picks, names = steps[-1], evidence.chosen, _names(steps)
     if not names:
         return pd.DataFrame(columns=_COLUMNS)
-    levels = _levels(steps, picks, names)
+    levels = levels_of(steps, evidence)
     if profile is None:  # so the columns' own units are not known
         table = model.effects(level=levels)
         words = "upper against lower quartile" if model.terms == "curves" else "1 SD above the mean"
@@ -70,11 +106,12 @@ def effects_of(steps: list[Any], evidence: Bunch) -> pd.DataFrame | None:
     return table.loc[table["change"] != "", _COLUMNS].reset_index(drop=True)
 
 
-def _levels(steps: list[Any], picks: pd.DataFrame | None, names: list[str]) -> np.ndarray:
+def levels_of(steps: list[Any], evidence: Bunch) -> np.ndarray:
     """Widen the intervals of k picks among d, so that only 5% of those miss.
 
     That is the false coverage rate of Benjamini and Yekutieli (2005). Forced columns were no picks.
     """
+    picks, names = evidence.chosen, _names(steps)
     if picks is None:
         return np.full(len(names), 1 - _MISSES)
     first = next(step for step in steps if step.role == "selector")
@@ -158,14 +195,8 @@ def _references(profile: pd.DataFrame, names: list[str]) -> dict[str, str | None
     If the model has all categories of a variable, that is the commonest. Otherwise it is None,
     for the categories that the model lacks.
     """
-    is_mark = (profile["low"] == 0) & np.isclose(profile["high"], 1)
-    marks, sources = profile[is_mark].set_index("column")["mean"], defaultdict(list)
-    for name in marks.index:  # the variable's name and the category's may both hold "="
-        for sign in re.finditer("=", name):
-            sources[name[: sign.start()]].append(name)
-    references: dict[str, str | None] = {}
-    for members in sources.values():
-        if np.isclose((shares := marks[members]).sum(), 1):  # tags do not add up to 1
-            usual = shares.round(9).idxmax() if set(members) <= set(names) else None
-            references |= dict.fromkeys(members, usual)
+    shares, references = profile.set_index("column")["mean"].round(9), {}
+    for members in variables_in(profile):
+        usual = shares[members].idxmax() if set(members) <= set(names) else None
+        references |= dict.fromkeys(members, usual)
     return references

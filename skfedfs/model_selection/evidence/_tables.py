@@ -12,7 +12,9 @@ from skfedfs._targets import TargetFormat
 from skfedfs.federation import Run, name_result
 from skfedfs.model_selection._evidence_step import names_in
 from skfedfs.model_selection._layout import Candidate
-from skfedfs.model_selection.scoring._method import calibration, site_areas
+from skfedfs.model_selection.evidence._risk_groups import risk_tables
+from skfedfs.model_selection.evidence._small_cells import shown_labels
+from skfedfs.model_selection.scoring._method import site_areas
 from skfedfs.selectors import describe_picks
 
 
@@ -86,11 +88,11 @@ def smallest_within(curve: pd.DataFrame, sign: int) -> pd.Series:
     return curve[means >= means.max() - error - 1e-12].iloc[0]
 
 
-def _by_label(run: Run, stages: list[int]) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Tabulate each label's metrics, and its calibration."""
+def _by_label(run: Run, stages: list[int]) -> tuple[pd.DataFrame, ...]:
+    """Tabulate each label's metrics, its calibration and its decision curve."""
     sums = [run.step(index).sums_ for index in stages]
-    bins = sum(each["bins"] for each in sums)
-    recorded, true, said, hits, losses = sum(each["labels"][:5] for each in sums)  # type: ignore[misc]
+    total = {name: sum(each[name] for each in sums) for name in sums[0]}
+    recorded, true, said, hits, losses = total["labels"][:5]
     areas = pd.DataFrame([site_areas(each) for each in sums])
     labels = {
         "label": np.arange(run.start.n_labels),
@@ -101,15 +103,16 @@ def _by_label(run: Run, stages: list[int]) -> tuple[pd.DataFrame, pd.DataFrame]:
         "log_loss": losses / np.where(recorded > 0, recorded, np.nan),
         "f1": 2 * hits / np.maximum(true + said, 1e-9),
     }
-    groups = [(j, *row) for j in range(run.start.n_labels) for row in calibration(bins[:, j])]  # type: ignore[index]
-    columns = ["label", "rows", "predicted", "observed"]
-    return pd.DataFrame(labels), pd.DataFrame(groups, columns=columns)
+    counts = total.get("counted", total["bins"]).sum(axis=2)[::-1].round()
+    table, shown = pd.DataFrame(labels), shown_labels(counts, run.start.multiclass)
+    table.loc[~shown, "positives":] = np.nan
+    return table, *risk_tables(total, np.flatnonzero(shown))
 
 
 def gather_evidence(run: Run, chosen: Candidate, folds: list[int]) -> Bunch:
     """Tabulate what the folds show of the chosen candidate."""
     stages = [chosen.scores[f] for f in folds]
-    labels, groups = (None, None) if run.private else _by_label(run, stages)
+    labels, groups, decisions = (None,) * 3 if run.private else _by_label(run, stages)
     picks = Counter(name for model in _models(run, stages) for name in columns_of(run, model))
     whole = [chosen.all_columns[f] for f in folds] if chosen.all_columns else None
     final = picks_of(run, chosen.final) if chosen.final >= 0 else None
@@ -119,6 +122,7 @@ def gather_evidence(run: Run, chosen: Candidate, folds: list[int]) -> Bunch:
         leaks=[] if final is None else final["column"][final["gives_away"]].tolist(),
         labels=labels,
         calibration=groups,
+        decision_curve=decisions,
         picks=pd.DataFrame(
             [(name, count / len(folds)) for name, count in picks.most_common()],
             columns=["column", "share"],
@@ -132,6 +136,7 @@ def gather_evidence(run: Run, chosen: Candidate, folds: list[int]) -> Bunch:
             columns=["client", "rows", "left_out"],
         ),
         multiclass=run.start.multiclass,
+        weighted=run.start.weighted,
         own=None,
     )
 
@@ -142,8 +147,8 @@ def name_search(search: Any, features: Sequence[str] | None, target: TargetForma
     if (names := target.names) is None:
         return
     evidence = search.evidence_
-    for table in (evidence.labels, evidence.calibration):
-        if table is not None:
+    for key, table in evidence.items():
+        if isinstance(table, pd.DataFrame) and "label" in table and key != "effects":
             table["name"] = [names[j] for j in table["label"]]
     if (effects := evidence.get("effects")) is not None:
         effects["label"] = [names[j] if isinstance(j, int) else j for j in effects["label"]]
