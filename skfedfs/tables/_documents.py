@@ -74,7 +74,7 @@ def read_document(source: Any, what: str) -> tuple[dict[str, Any], str]:
     content = None if isinstance(source, Mapping) else path.read_bytes()
     with damaged(where, "not valid JSON, TOML or YAML"):
         if content is not None:
-            source = _parse(decode(path, content)[0], path.suffix.lower())
+            source = _parse("\n".join(decode(path, content)[0]), path.suffix.lower())
         document = json.loads(json.dumps(source, default=_plain, allow_nan=False))
     if not isinstance(document, dict):
         raise ValueError(f"{where} must hold a table of properties.")

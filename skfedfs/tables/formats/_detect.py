@@ -75,10 +75,9 @@ def _read(path: Path, options: Options, is_packed: bool = False) -> Table:
             table = _read(inner, options, is_packed=True)
         table.path, table.problems = path, [p._replace(source=str(path)) for p in table.problems]
         return table
-    text, encoding = decode(path, content, options.encoding)
+    lines, encoding = decode(path, content, options.encoding)
     del content
-    lines, text = skip(path, text.split("\n"), options), ""
-    table = _read_text(path, lines, name.suffix.lower(), options)
+    table = _read_text(path, skip(path, lines, options), name.suffix.lower(), options)
     if encoding == "cp1252" and not options.encoding:
         advice = f"If names look wrong, give {option('encoding')}."
         warnings.warn(f"{path} is not UTF-8, so it is read as Windows-1252. {advice}", stacklevel=2)

@@ -76,8 +76,8 @@ def add_column(table: Table, column: int, values: Sequence[Any] | Array) -> None
 
 def as_text(value: Any) -> str:
     """Spell a value as a cell."""
-    if isinstance(value, str):
-        return value
+    if isinstance(value, str | float):
+        return value if isinstance(value, str) else Number.of(value)
     if isinstance(value, list | tuple | set | frozenset | np.ndarray):
         return json.dumps([as_text(item) for item in value])
     if isinstance(value, bytes):

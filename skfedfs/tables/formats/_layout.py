@@ -4,6 +4,7 @@ import re
 import warnings
 from collections import Counter
 from collections.abc import Callable
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ Record = tuple[int, list[str]]
 
 #: The number of rows that are looked at to find the layout.
 SAMPLE = 100
+_NUMBER = re.compile(r"(-?[0-9](.*[0-9])?)?")
 #: The line that a database prints below the names.
 _RULE = re.compile(r"(?=.*---)[-+: ]+")
 _TOTAL = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt):?", re.IGNORECASE)
@@ -120,7 +122,7 @@ def find_names(sample: list[Record], options: Options) -> Record | None:
     width = max((filled(cells) for _, cells in rows), default=0)
 
     def fit(record: Record) -> tuple[int, bool]:
-        names = (c for c in record[1] if not (c[-1:].isdigit() and c[0] in "-0123456789"))
+        names = filterfalse(_NUMBER.fullmatch, record[1])
         return len(expected.intersection(map(loose, names))), len(record[1]) == usual
 
     full = [row for row in rows if filled(row[1]) > width // 2]

@@ -18,8 +18,8 @@ def plain_name(path: Path) -> Path:
     return Path(path.stem if path.suffix.lower() in (".gz", ".zip") else path.name)
 
 
-def decode(path: Path, content: bytes, encoding: str | None = None) -> tuple[str, str]:
-    """Return the text, with plain line ends, and its encoding. A byte-order mark overrules."""
+def decode(path: Path, content: bytes, encoding: str | None = None) -> tuple[list[str], str]:
+    """Return the lines of a text, and its encoding. A byte-order mark overrules `encoding`."""
     from bs4 import UnicodeDammit
 
     wanted = [encoding] if encoding else ["utf-8", "cp1252"]
@@ -31,9 +31,12 @@ def decode(path: Path, content: bytes, encoding: str | None = None) -> tuple[str
     if is_guess or "\0" in text:
         advice = f"If it is text, name its encoding, as in {option('encoding', 'utf-16-le')}."
         raise ValueError(f"{path} is not a text file in {' or '.join(wanted)}. {advice}")
-    for end in ("\r\n", "\r\n", "\r"):  # Some programs double the carriage return.
-        text = text.replace(end, "\n") if "\r" in text else text
-    return text, found.original_encoding or ""
+    lines = text.split("\n")
+    if "\r" in text:
+        for at, line in enumerate(lines):  # in place, so that memory is used again
+            lines[at] = line.rstrip("\r")
+        lines = "\r".join(lines).split("\r") if any("\r" in line for line in lines) else lines
+    return lines, found.original_encoding or ""
 
 
 def skip(path: Path, lines: list, options: Options, empty: Any = "") -> list:
