@@ -1,5 +1,6 @@
 """What every stored result shares: a format and version, and the record of its fit."""
 
+import hashlib
 import json
 import math
 import os
@@ -14,6 +15,8 @@ from skfedfs._utils import atomic_path
 from skfedfs.federation import PrivacySpent
 
 T = TypeVar("T")
+
+_TABLES = ("reading", "lacking", "n_too_rare")
 
 
 def record_of(estimator: Any) -> dict[str, Any]:
@@ -51,15 +54,17 @@ def restore_record(estimator: Any, document: dict[str, Any]) -> None:
 
 
 def source_of(estimator: Any) -> dict[str, Any]:
-    """Return what is known of a result's files: how they were read, and what some lacked."""
-    known = {key: getattr(estimator, f"{key}_", None) for key in ("reading", "lacking")}
+    """Return what is known of a result's rows: where and how they were read, and what lacked."""
+    known = {key: getattr(estimator, f"{key}_", None) for key in _TABLES}
+    known["simulated"] = getattr(estimator, "simulated_", True)  # only real sites set it
     known["site_files"] = [Path(one).name for one in getattr(estimator, "site_files_", ())] or None
     return {key: value for key, value in known.items() if value is not None}
 
 
 def restore_source(estimator: Any, document: dict[str, Any]) -> None:
     """Set the attributes that `source_of` described."""
-    for key in ("reading", "lacking"):
+    estimator.simulated_ = document.get("simulated")  # Earlier versions did not say.
+    for key in _TABLES:
         if key in document:
             setattr(estimator, f"{key}_", dict(document[key]))
     if "reading" in document and str(document.get("skfedfs")).startswith(("0.1.", "0.2.")):
@@ -68,10 +73,17 @@ def restore_source(estimator: Any, document: dict[str, Any]) -> None:
 
 
 def write_document(document: dict[str, Any], path: str | os.PathLike[str]) -> None:
-    """Write `document` as JSON, whole or not at all."""
+    """Write `document` as JSON with a checksum, whole or not at all."""
+    document = document | {"checksum": _checksum(json.loads(json.dumps(document)))}
     text = json.dumps(document, indent=1, allow_nan=False, ensure_ascii=False)
     with atomic_path(path) as scratch:
         scratch.write_text(text + "\n", encoding="utf-8")
+
+
+def _checksum(document: dict[str, Any]) -> str:
+    """Digest the values, so that other line ends or indents do no harm."""
+    values = {key: value for key, value in document.items() if key != "checksum"}
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()
 
 
 def read_document(path: str | os.PathLike[str], kind: str) -> Any:
@@ -95,7 +107,11 @@ def open_document(
             f"version {version}. Upgrade skfedfs."
         )
     try:
-        return restore(document)
+        intact = "checksum" not in document or document["checksum"] == _checksum(document)
+        restored = restore(document)
+        if not intact:
+            raise ValueError("its content has changed since it was saved, as its checksum shows")
+        return restored
     except MissingMethodError as error:
         raise ValueError(f"{source} cannot be opened. {error}") from None
     except KeyError as error:

@@ -30,7 +30,7 @@ from skfedfs.selectors import BaseSelector
 
 _FORMAT = "skfedfs-selection"
 _VERSION = 1
-_SAVED_APART = {"scores_", "ranking_", "clients_", "n_iter_", "n_features_in_"}
+_SAVED_APART = {"simulated_", "scores_", "ranking_", "clients_", "n_iter_", "n_features_in_"}
 
 
 class SavedSelection(BaseSelector):
