@@ -86,7 +86,7 @@ def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
 
 def writable_path(path: str | os.PathLike[str]) -> Path:
     """Resolve `path`, or say why no file can be written there."""
-    if _is_stream(target := Path(path).expanduser().absolute()):
+    if is_stream(target := Path(path).expanduser().absolute()):
         return target
     target = target.resolve()
     if target.is_dir():
@@ -101,7 +101,7 @@ def writable_path(path: str | os.PathLike[str]) -> Path:
 def require_replaceable(path: str | os.PathLike[str], kind: str | bytes) -> None:
     """Refuse a path whose file is not of this kind, as `kind_of` tells them apart."""
     target = writable_path(path)
-    if _is_stream(target) or not target.exists() or not target.stat().st_size:
+    if is_stream(target) or not target.exists() or not target.stat().st_size:
         return
     if (found := kind_of(target)) != kind:
         wanted = kind if isinstance(kind, str) else "a table with the same header"
@@ -119,7 +119,7 @@ def atomic_path(path: str | os.PathLike[str], *, private: bool = False) -> Itera
     ``/dev/stdout``, is written to. A `private` file can be read by its owner alone.
     """
     target = writable_path(path)
-    beside = None if (stream := _is_stream(target)) else target.parent
+    beside = None if (stream := is_stream(target)) else target.parent
     with tempfile.TemporaryDirectory(dir=beside, prefix=".skfedfs-") as folder:
         scratch = Path(folder) / target.name
         yield scratch
@@ -137,7 +137,9 @@ def atomic_path(path: str | os.PathLike[str], *, private: bool = False) -> Itera
         scratch.replace(target)
 
 
-def _is_stream(path: Path) -> bool:
+def is_stream(path: str | os.PathLike[str]) -> bool:
+    """Tell whether `path` is a pipe or a device."""
+    path = Path(path).expanduser().absolute()
     # /dev/stdout may stand for a regular file, which the shell holds open.
     special = not path.is_file() or path.parent.as_posix() in ("/dev", "/dev/fd", "/proc/self/fd")
     return special and path.exists() and not path.is_dir()

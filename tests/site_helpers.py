@@ -49,6 +49,8 @@ ESTIMATORS = {
     "hbcpso": FederatedHBCPSOSelector(4, n_rounds=2, n_swarm_iter=5, random_state=3),
     "afc": FederatedAFCClassifier(3, n_rounds=2, scale=False, learning_rate=0.1, random_state=3),
 }
+#: A policy that lets the coordinator read any upload. test_defaults.py has sites without one.
+LAX = {"min_count": 1, "max_parameters_per_row": None}
 
 
 def write_files(folder, rows=ROWS):
@@ -141,7 +143,7 @@ class Network:
             name: Site(
                 partial(load_file, file, **{"labels": "tags"} | options),
                 folder / f"{name}.key",
-                Policy(**{"peers": self.public if len(files) > 2 else []} | (policy or {})),
+                Policy(**LAX | {"peers": self.public if len(files) > 2 else []} | (policy or {})),
                 on_result=lambda result, name=name: self.results.update({name: result}),
                 log=self.log.append,
             )
@@ -163,9 +165,11 @@ class Network:
     def epsilons(self, delta=1e-5):
         return [site.ledger.spent().epsilon(delta) for site in self.sites.values()]
 
-    def fit(self, estimator, **job):
+    def fit(self, estimator, encryption="none", output=None, **job):
+        """Run with the estimator's own protection alone, unless `encryption` is "auto"."""
         self.start_run()
-        return run_job(Job(estimator, **job), GridRuntime(self, self.nodes, wait=lambda _: None))
+        runtime = GridRuntime(self, self.nodes, wait=lambda _: None)
+        return run_job(Job(estimator, encryption=encryption, **job), runtime, output)
 
     def start_run(self):
         TaskIdentity.run_id, TaskIdentity.node_id, TaskIdentity.task_id = next(self._runs), 1, 1

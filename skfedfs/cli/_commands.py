@@ -1,10 +1,12 @@
 """What the commands share."""
 
 import argparse
+import os
 import signal
+import tempfile
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from skfedfs.cli._output import note
@@ -21,22 +23,55 @@ def add_command(
 
 
 def deliver(result: Any, output: str | None, report: str | None = None) -> None:
-    """Save a run's result and its report, and show it."""
+    """Save a run's result and its report, and show it. If one of these fails, the rest go on."""
     from skfedfs.cli._show import show
     from skfedfs.io import save_result
+    from skfedfs.model_selection import FederatedGridSearchCV, save_report
 
+    done, failures = [], []
     if output is not None:  # before printing, which a closed pipe can cut short
-        save_result(result, output)
-    reported = report is not None and hasattr(result, "evidence_")
-    if report is not None and reported:
-        from skfedfs.model_selection import save_report
+        if (problem := _failure_of(save_result, result, output)) is None:
+            done.append(f"Saved to {output}.")
+        else:
+            failures.append(f"The result was not saved to {output}: {problem}.{_rescue(result)}")
+    if report is not None and not isinstance(result, FederatedGridSearchCV):
+        done.append("No report: nothing was validated.")
+    elif report is not None:
+        if (problem := _failure_of(save_report, result, report)) is None:
+            done.append(f"Wrote the report to {report}.")
+        else:
+            failures.append(f"The report was not written to {report}: {problem}.")
+    try:
+        show(result)
+        for line in done:
+            note(line)
+    finally:
+        if failures:
+            raise OSError(" ".join(failures))
 
-        save_report(result, report)
-    show(result)
-    if output is not None:
-        note(f"Saved to {output}.")
-    if report is not None:
-        note(f"Wrote the report to {report}." if reported else "No report: nothing was validated.")
+
+def _failure_of(save: Callable[[Any, str], None], result: Any, path: str) -> str | None:
+    try:
+        save(result, path)
+    except BrokenPipeError:
+        raise
+    except Exception as error:  # the system's own text would name a scratch file
+        return (isinstance(error, OSError) and error.strerror) or str(error).rstrip(".")
+    return None
+
+
+def _rescue(result: Any) -> str:
+    """Save the result in the first other folder that takes it, and say where."""
+    from skfedfs.io import save_result
+
+    for folder in (os.curdir, None):
+        with suppress(OSError):
+            handle, path = tempfile.mkstemp(".json", "skfedfs-result-", folder)
+            os.close(handle)
+            if _failure_of(save_result, result, path) is None:
+                return f" It is in {os.path.abspath(path)} instead."
+            os.remove(path)
+    return ""
 
 
 @contextmanager

@@ -56,7 +56,10 @@ def write_table(
     # Spreadsheets take a file for UTF-8 only if it starts with the mark.
     text = "".join([*header, *map(str, () if ids is None else ids)])
     encoding = "utf-8" if text.isascii() else "utf-8-sig"
-    with atomic_path(path) as scratch, opener(scratch, "wt", encoding=encoding, newline="") as file:
+    with (
+        atomic_path(path, private=True) as scratch,
+        opener(scratch, "wt", encoding=encoding, newline="") as file,
+    ):
         _write(file, header, blocks, ids, delimiter)
     note(f"Wrote {blocks[0].shape[0]} rows of {len(header)} columns to {output}.")
 

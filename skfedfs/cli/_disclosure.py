@@ -22,6 +22,7 @@ def register(subparsers: Any) -> None:
 
 
 def _disclose(args: argparse.Namespace) -> None:
+    from skfedfs._file_kinds import DISCLOSURE
     from skfedfs._utils import atomic_path, import_extra
     from skfedfs.cli._options import check_output
     from skfedfs.cli._output import note
@@ -35,7 +36,7 @@ def _disclose(args: argparse.Namespace) -> None:
     inputs = [Path(path).expanduser() for path in (args.ledger, args.job, args.policy) if path]
     for path in inputs:
         path.stat()  # a mistyped ledger must not pass for one without runs
-    check_output(args.output, inputs)
+    check_output(args.output, inputs, DISCLOSURE)
     ledger = None if args.ledger is None else PrivacyLedger(args.ledger)
     policy = None if args.policy is None else Policy.read(args.policy)
     page = disclosure_page(ledger, policy, None if args.job is None else load_job(args.job))

@@ -12,6 +12,7 @@ from typing import Any
 
 from skfedfs import _registry
 from skfedfs._advice import keyword
+from skfedfs._file_kinds import REPORT, RESULT
 from skfedfs._metric_table import SUMMED
 from skfedfs.cli._files import FILE_OPTIONS, names
 
@@ -19,7 +20,7 @@ SELECTORS = _registry.names("selector")
 
 _SAME_NAME = (
     *("labels", "client_column", "on_client_error", "seeds", "cv", "scoring", "robust", "clip"),
-    *("site_effects", "terms", "include", "costs", "budget", *FILE_OPTIONS),
+    *("site_effects", "terms", "include", "costs", "budget", "encryption", *FILE_OPTIONS),
 )
 _FLAGS = {name: f"--{name.replace('_', '-')}" for name in _SAME_NAME}
 _FLAGS |= {"n_features_to_select": "-k", "random_state": "--seed", "site": "--site-file"}
@@ -47,6 +48,11 @@ def with_flags(message: str) -> str:
 
 def add_study_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the flags for the steps, their validation and the federation's parts."""
+    add = parser.add_argument_group("columns").add_argument
+    listed = "with commas, or @FILE with one on each line; default: those of the files"
+    add("--feature-names", type=_name_list, metavar="NAMES", help=f"the features to use, {listed}")
+    add("--label-names", type=_name_list, metavar="NAMES", help=f"the labels to use, {listed}")
+
     add = parser.add_argument_group("preparing").add_argument
     add("--impute", action="store_true", help="fill missing values with the pooled means")
     add("--scale", action="store_true", help="standardise each column over all sites")
@@ -136,29 +142,48 @@ def add_study_arguments(parser: argparse.ArgumentParser) -> None:
     add("--screen", action="store_true", help="leave out suspect uploads")
     add("--epsilon", type=float, help="make the whole run differentially private")
     add("--delta", type=float, help="default: 1e-5; 0 gives Laplace noise")
-    add("--encryption", choices=["secure-sum", "paillier"], help="let the server see totals only")
+    add(
+        "--encryption",
+        choices=["secure-sum", "paillier", "none"],
+        help="let the server see totals only; default: secure-sum with three real sites or more",
+    )
     add("--on-client-error", choices=["raise", "skip"], default="raise", help="default: raise")
     add("--timeout", type=float, metavar="SECONDS", help="the time a client has for an answer")
 
 
-def check_output(path: str | os.PathLike[str], inputs: Iterable[str | os.PathLike[str]]) -> None:
-    """Refuse, before any work, a path that cannot be written or that is one of the inputs."""
-    from skfedfs._utils import writable_path
+def check_output(
+    path: str | os.PathLike[str], inputs: Iterable[str | os.PathLike[str]], kind: str | None = None
+) -> None:
+    """Refuse, before any work, a path that cannot be written, an input, or another kind of file."""
+    from skfedfs._utils import require_replaceable, writable_path
 
     target = writable_path(path)
     files = (Path(one).expanduser() for one in inputs)
     if target.exists() and any(file.exists() and target.samefile(file) for file in files):
         raise ValueError(f"Will not write over {path}, which is also an input.")
+    if kind is not None:
+        require_replaceable(path, kind)
 
 
-def check_outputs(args: argparse.Namespace, inputs: Iterable[str]) -> None:
+def check_outputs(args: argparse.Namespace, inputs: Iterable[str], kind: str = RESULT) -> None:
     """Check the paths of ``--output`` and ``--report``."""
     outputs = [path for path in (args.output, args.report) if path is not None]
     read = [*inputs, getattr(args, "dictionary", None), getattr(args, "site_file", None)]
-    for path in outputs:
-        check_output(path, [one for one in read if one is not None])
     if len({Path(path).expanduser().resolve() for path in outputs}) < len(outputs):
         raise ValueError("--output and --report name the same file.")
+    for path, wanted in [(args.output, kind), (args.report, REPORT)]:
+        if path is not None:
+            check_output(path, [one for one in read if one is not None], wanted)
+
+
+def _name_list(text: str) -> list[str]:
+    if not text.startswith("@"):
+        return names(text)
+    try:
+        lines = Path(text[1:]).read_text(encoding="utf-8-sig").splitlines()
+    except (OSError, UnicodeError) as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+    return [line.strip() for line in lines if line.strip()]
 
 
 def _method(kinds: tuple[str, ...], text: str) -> str:

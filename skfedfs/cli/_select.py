@@ -7,6 +7,8 @@ from skfedfs.cli import _files, _options
 from skfedfs.cli._commands import add_command, deliver
 from skfedfs.cli._output import note_dropped_rows
 
+_TABLE = "The table"
+
 
 def register(subparsers: Any) -> None:
     """Add the command."""
@@ -48,5 +50,35 @@ def _run(args: argparse.Namespace) -> None:
         **_files.file_options(args),
     )
     note_dropped_rows(data)
+    data = _with_given_names(data, args)
     estimator = build_estimator(args, data.data)
     deliver(fit_files(estimator, data, args), args.output, args.report)
+
+
+def _with_given_names(data: Any, args: argparse.Namespace) -> Any:
+    """Keep the features and labels that the flags name. A private run takes none from the rows."""
+    from skfedfs.tables import align
+
+    found = {
+        "--feature-names": args.feature_names is None
+        and (data.categories or data.numbered_columns),
+        "--label-names": args.label_names is None
+        and (data.labels_from_tags or data.label_categories),
+    }
+    flags = [flag for flag, from_rows in found.items() if from_rows]
+    if flags and args.epsilon is not None and not data.declared:
+        raise ValueError(
+            "Tags, categories and numbered columns are found in the rows, so a rare one's name "
+            f"would show its row despite --epsilon. Give {' and '.join(flags)}, or declare the "
+            "names with --dictionary."
+        )
+    if args.feature_names is None and args.label_names is None:
+        return data
+    given = [each for each in (args.feature_names, args.label_names) if each is not None]
+    if not all(each and len(set(each)) == len(each) for each in given):
+        raise ValueError("--feature-names and --label-names each need a list of distinct names.")
+    named = align(data, args.feature_names or data.feature_names, args.label_names, source=_TABLE)
+    lacked = set(named.lacking.get(_TABLE, ()))
+    lacking = {k: [name for name in names if name in lacked] for k, names in data.lacking.items()}
+    named.lacking = {site: names for site, names in lacking.items() if names}
+    return named

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from skfedfs._file_kinds import LEDGER, REPORT, RESULT
 from skfedfs.cli import _files, _options
 from skfedfs.cli._commands import add_command, deliver, tidy_on_termination
 from skfedfs.cli._output import note, note_dropped_rows
@@ -38,7 +39,7 @@ def register(subparsers: Any) -> None:
     add("--key", required=True, metavar="FILE", help="this site's .key file")
     add("--coordinator", required=True, metavar="HOST:PORT", help="where the coordinator listens")
     add("--certificate", required=True, metavar="FILE", help="the coordinator's .crt file")
-    add("--policy", metavar="TOML", help="what this site allows; default: any run, from 10 rows")
+    add("--policy", metavar="TOML", help="what this site allows; default: see the manual")
     add("--ledger", metavar="FILE", help="the record of runs; default: NAME.ledger, by the key")
     add("-o", "--output", metavar="JSON", help="save the result here")
     add("--report", metavar="HTML", help="write the report of a validated study here")
@@ -65,6 +66,16 @@ def _site(args: argparse.Namespace) -> None:
     outputs = [args.output, args.report]
     options = _files.file_options(args)
     fingerprint = check_certificate(args.certificate)
+    failures: list[OSError] = []
+
+    def keep(result: Any) -> None:
+        try:
+            deliver(result, *(_unused(outputs) if args.stay else outputs))
+        except OSError as error:  # the site has the result, so this is not for the coordinator
+            failures.append(error)
+            if args.stay:
+                note(str(error))
+
     site = Site(
         partial(load_file, args.file, sparse_target="auto", **options),
         args.key,
@@ -72,18 +83,20 @@ def _site(args: argparse.Namespace) -> None:
         ledger=args.ledger,
         coordinator=f"{args.coordinator}, whose certificate has the SHA-256 {fingerprint}",
         once=not args.stay,
-        on_result=lambda result: deliver(result, *(_unused(outputs) if args.stay else outputs)),
+        on_result=keep,
         log=note,
     )
     named = [args.file, args.key, args.certificate, args.policy, *site.policy.peers]
     named += [options.get("dictionary"), *(site.data or {}).get("site_files", ())]
     inputs = [Path(path).expanduser() for path in named if path]
-    _options.check_output(site.ledger.path, inputs)
+    _options.check_output(site.ledger.path, inputs, LEDGER)
     taken = {site.ledger.path: "the ledger"}
-    for output in filter(None, outputs):
-        _options.check_output(output, inputs)
+    for output, kind in zip(outputs, (RESULT, REPORT), strict=True):
+        if output is None:
+            continue
         if (path := Path(output).expanduser().resolve()) in taken:
             raise ValueError(f"Will not write over {output}, which is {taken[path]}.")
+        _options.check_output(output, inputs, kind)
         taken[path] = "the result"
     if site.data is None:
         note(f"Only a job with a data dictionary can run here. Without one: {site.table.problem}")
@@ -93,6 +106,8 @@ def _site(args: argparse.Namespace) -> None:
         note(site.ledger.spent().summary(site.policy.max_delta))
     with tidy_on_termination():
         serve(site, args.coordinator, Path(args.certificate).expanduser())
+    if failures:
+        raise failures[-1]
     if not site.n_results:
         raise RuntimeError(
             "The run is over, and this site got no result. To see what it sent: "

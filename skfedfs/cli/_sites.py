@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from skfedfs._file_kinds import JOB, RESULT
 from skfedfs.cli import _files, _options
 from skfedfs.cli._commands import add_command, deliver, tidy_on_termination
 from skfedfs.cli._output import note
@@ -29,8 +30,9 @@ def register(subparsers: Any) -> None:
         "digits, on loopback with TLS and keys, and then removes them all.",
     )
     parser.add_argument("files", nargs="*", metavar="FILE")
+    parser.add_argument("--policy", metavar="TOML", help="what each of the sites allows")
     parser.add_argument("-o", "--output", metavar="JSON", help="save the result here")
-    _add_job_arguments(parser)
+    _options.add_study_arguments(parser)
     _files.add_file_arguments(parser)
 
     parser = command(
@@ -46,7 +48,7 @@ def register(subparsers: Any) -> None:
     add("--wait", type=float, default=600, metavar="SECONDS", help="for all sites; default: 600")
     add("-o", "--output", metavar="JSON", help="save the result here")
     add("--dictionary", metavar="PATH", help=_DICTIONARY)
-    _add_job_arguments(parser)
+    _options.add_study_arguments(parser)
 
     parser = command(
         "job",
@@ -56,14 +58,6 @@ def register(subparsers: Any) -> None:
     )
     parser.add_argument("-o", "--output", required=True, metavar="JSON", help="save the job here")
     parser.add_argument("--dictionary", metavar="PATH", help=_DICTIONARY)
-    _add_job_arguments(parser)
-
-
-def _add_job_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("columns").add_argument
-    listed = "with commas, or @FILE with one on each line; default: those of the sites"
-    add("--feature-names", metavar="NAMES", help=f"the features to use, {listed}")
-    add("--label-names", metavar="NAMES", help=f"the labels to use, {listed}")
     _options.add_study_arguments(parser)
 
 
@@ -75,37 +69,41 @@ def _coordinate(args: argparse.Namespace) -> None:
     coordinator = Coordinator(args.sites, args.key, listen=args.listen, wait=args.wait)
     with tidy_on_termination(), coordinator:
         note(f"Listening on {coordinator.address} for {', '.join(read_public_keys(args.sites))}.")
-        deliver(_fit(coordinator, job), args.output, args.report)
+        deliver(_fit(coordinator, job, args.output), args.output, args.report)
 
 
 def _trial(args: argparse.Namespace) -> None:
     from skfedfs.flower import local_trial
     from skfedfs.tables import client_names, find_site_file
 
-    job = _job(args, len(args.files) or len(_TRIAL_SITES), args.files)
+    job = _job(args, len(args.files) or len(_TRIAL_SITES), [*args.files, args.policy])
     if args.impute and args.missing is None:
         args.missing = "nan"
     with tidy_on_termination(), tempfile.TemporaryDirectory(prefix="skfedfs-data-") as scratch:
         files = [Path(file) for file in args.files] or _write_digits(Path(scratch))
         flags = _files.file_flags(args) if args.files else ["--labels=segment_*"]
+        flags += [f"--policy={Path(args.policy).expanduser().absolute()}"] if args.policy else []
         names = [re.sub(r"^\W|[^\w.-]", "_", name)[-64:] for name in client_names(files)]
         if len(set(names)) < len(names) or len({file.resolve() for file in files}) < len(files):
             raise ValueError("Each site needs a file of its own, with a name of its own.")
         note(f"Starting a coordinator and the sites {', '.join(names)} on this machine.")
         sites = {name: [file.absolute(), *flags] for name, file in zip(names, files, strict=True)}
         with local_trial(sites) as trial:
-            result = _fit(trial.coordinator, job)
+            result = _fit(trial.coordinator, job, args.output)
+            result.simulated_ = True  # whoever ran it has all the files
             found = (find_site_file(file, args.dictionary) for file in files)
             result.site_files_ = [one for one in found if one is not None]
             served = [name for name in names if (trial.folder / f"{name}.json").exists()]
-            if hasattr(result, "evidence_") and args.encryption is None and args.epsilon is None:
+            hidden = args.encryption not in (None, "none") or args.epsilon is not None
+            if hasattr(result, "evidence_") and not hidden:
                 _gather_own_views(result, [trial.folder / f"{name}.json" for name in served])
             deliver(result, args.output, args.report)
             note(f"Sites that saved the result: {', '.join(served) or 'none'}.")
 
 
-def _fit(coordinator: Any, job: Any) -> Any:
-    return coordinator.fit(**{name: value for name, value in vars(job).items() if name != "report"})
+def _fit(coordinator: Any, job: Any, output: str | None) -> Any:
+    given = {name: value for name, value in vars(job).items() if name != "report"}
+    return coordinator.fit(**given, output=output)
 
 
 def _gather_own_views(result: Any, copies: list[Path]) -> None:
@@ -123,33 +121,29 @@ def _write_job(args: argparse.Namespace) -> None:
     from skfedfs.flower import APP_FOLDER
     from skfedfs.sites import save_job
 
-    save_job(_job(args, None, []), args.output)
+    save_job(_job(args, None, [], JOB), args.output)
     print(APP_FOLDER)
 
 
-def _job(args: argparse.Namespace, n_sites: int | None, inputs: list[str]) -> Any:
+def _job(
+    args: argparse.Namespace, n_sites: int | None, inputs: list[str], kind: str = RESULT
+) -> Any:
     from skfedfs.cli._study import build_estimator
     from skfedfs.sites import Job
 
-    _options.check_outputs(args, inputs)
-    names = _names(args.feature_names), _names(args.label_names)
+    _options.check_outputs(args, inputs, kind)
     job = Job(
         build_estimator(args),
-        *names,
+        args.feature_names,
+        args.label_names,
         args.multiclass,
         dictionary=args.dictionary,
         whole_groups=args.whole_groups is not False,
         report=args.report and str(Path(args.report).expanduser().absolute()),
+        encryption="none" if args.encryption == "none" else "auto",
     )
     job.check(n_sites)
     return job
-
-
-def _names(text: str | None) -> list[str] | None:
-    if text is None or not text.startswith("@"):
-        return None if text is None else _files.names(text)
-    lines = Path(text[1:]).read_text(encoding="utf-8-sig").splitlines()
-    return [line.strip() for line in lines if line.strip()]
 
 
 def _write_digits(folder: Path) -> list[Path]:

@@ -48,7 +48,7 @@ def build_estimator(args: argparse.Namespace, X: Matrix | None = None) -> Any:
     study.prepare &= not insists and (private or not lossy)  # an imputer needs exact sums
     if study.prepare and not (validates and X is None):  # a search can wait for the sites' facts
         # Under privacy no step may depend on the rows. A selector alone stays a saved selection.
-        missing = len(steps) > 1 or args.missing == "nan"
+        missing = len(steps) > 1 or vars(args).get("missing") == "nan"
         if X is not None and not private:
             missing = has_nan(X)
         facts = parts.Setting(1000 if X is None else X.shape[1], 3, sparse=sparse.issparse(X))
@@ -216,7 +216,7 @@ def _federation(args: argparse.Namespace) -> parts.Federation:
         federation.screening = parts.Screening()
     if privacy := given(epsilon=args.epsilon, delta=args.delta):
         federation.privacy = parts.DifferentialPrivacy(**privacy)
-    if args.encryption is not None:
+    if args.encryption not in (None, "none"):
         scheme = parts.Paillier if args.encryption == "paillier" else parts.SecureSum
         federation.encryption = scheme()
     return federation

@@ -4,6 +4,7 @@ import argparse
 from functools import partial
 from typing import Any
 
+from skfedfs._file_kinds import REPORT
 from skfedfs.cli import _files, _options
 from skfedfs.cli._commands import add_command
 from skfedfs.cli._output import note
@@ -92,7 +93,7 @@ def _report(args: argparse.Namespace) -> None:
     from skfedfs.io import load_pipeline
     from skfedfs.model_selection import save_report
 
-    _options.check_output(args.output, [args.result])
+    _options.check_output(args.output, [args.result], REPORT)
     if not hasattr(result := load_pipeline(args.result), "evidence_"):
         raise ValueError(f"{args.result} holds no evidence. Run the study with --cv.")
     save_report(result, args.output)

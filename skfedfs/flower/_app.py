@@ -12,6 +12,8 @@ from flwr.app import Context, Message
 from flwr.clientapp import ClientApp
 from flwr.serverapp import Grid, ServerApp
 
+from skfedfs._file_kinds import REPORT, RESULT
+from skfedfs._utils import require_replaceable
 from skfedfs.flower._runtime import PING_ACTION, POLL_SECONDS, GridRuntime
 from skfedfs.flower._session import Session, pong, refusal
 from skfedfs.io import save_result
@@ -70,14 +72,17 @@ def _main(grid: Grid, context: Context) -> None:
         raise ValueError("The job asks for a report, but only a search has one.")
     if job.report and not Path(job.report).parent.is_dir():
         raise ValueError(f"The folder of the job's report, {job.report}, is not on this machine.")
+    require_replaceable(output, RESULT)
+    if job.report:
+        require_replaceable(job.report, REPORT)
     seconds = job.check(n_sites).timeout or DEFAULT_TIMEOUT
     deadline = time.monotonic() + seconds
     while len(nodes := list(grid.get_node_ids())) < n_sites:
         if time.monotonic() > deadline:
             raise TimeoutError(f"{len(nodes)} of {n_sites} sites connected within {seconds:g} s.")
         time.sleep(POLL_SECONDS)
-    result = run_job(job, GridRuntime(grid, dict.fromkeys(nodes)))
-    save_result(result, output)
+    result = run_job(job, GridRuntime(grid, dict.fromkeys(nodes)), output)
+    save_result(result, output)  # again, so that the run fails if that cannot be done
     if job.report:
         save_report(result, job.report)
 
@@ -90,6 +95,7 @@ def _configured_site(options: dict[str, Any], log: Callable[[str], None]) -> Sit
     )
     if not (file and key and output):
         raise ValueError("--node-config needs file, key and output.")
+    require_replaceable(output, RESULT)
     for name in options.keys() & {"labels", "ignore", "categorical"}:
         if "," in str(options[name]):
             options[name] = [part.strip() for part in options[name].split(",")]

@@ -8,10 +8,12 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Self
 
+from skfedfs._file_kinds import RESULT
+from skfedfs._utils import require_replaceable
 from skfedfs._validation import POSITIVE, validate_params
 from skfedfs.flower._app import APP_FOLDER
 from skfedfs.flower._process import split_address
-from skfedfs.flower._runtime import POLL_SECONDS, GridRuntime
+from skfedfs.flower._runtime import PATIENCE_SECONDS, POLL_SECONDS, GridRuntime, say_awaited
 from skfedfs.sites import FilePath, Job, check_coordinator_key, read_public_keys, run_job
 
 #: How long the port may stay open after a run, so that a site that missed its end finds out.
@@ -106,6 +108,8 @@ class Coordinator:
         multiclass: bool = False,
         dictionary: Any = None,
         whole_groups: bool = False,
+        encryption: str = "auto",
+        output: FilePath | None = None,
     ) -> Any:
         """Fit a clone of `estimator` across the sites, and send each of them the result.
 
@@ -126,18 +130,35 @@ class Coordinator:
             of a :class:`~skfedfs.FederatedScaler` without any.
         whole_groups : bool, default=False
             Whether selectors keep or drop the 0/1 columns of one categorical column together.
+        encryption : {"auto", "none"}, default="auto"
+            With three sites or more, ``"auto"`` gives every step without encryption a
+            :class:`~skfedfs.federation.SecureSum`. ``"none"`` adds none, so that the coordinator
+            reads each site's uploads, as far as the sites' policies allow.
+        output : path-like, default=None
+            Where to save the result, before the sites are sent it.
 
         Returns
         -------
         fitted : estimator
             The fitted clone. Its clients are the sites' names, and `label_names_` holds the labels.
             `lacking_` lists what each site does not record, and `reading_` the options with which
-            all of them read their files.
+            all of them read their files. Without noise, labels and columns with under five rows in
+            all are left out, and `n_too_rare_` counts them.
         """
         if self._stack is None:
             raise RuntimeError("Call fit inside the block of `with Coordinator(...)`.")
-        job = Job(estimator, feature_names, label_names, multiclass, dictionary, whole_groups)
+        job = Job(
+            estimator,
+            feature_names,
+            label_names,
+            multiclass,
+            dictionary,
+            whole_groups,
+            encryption=encryption,
+        )
         outline = job.check(len(self._nodes))
+        if output is not None:
+            require_replaceable(output, RESULT)
         present = self._await_sites()
         missing = [name for node, name in self._nodes.items() if node not in present]
         late = f"did not connect to {self.address} within {self._wait:g} s"
@@ -147,13 +168,17 @@ class Coordinator:
             runtime = GridRuntime(self._link, present, self._link.wait)
             runtime.lost |= dict.fromkeys(missing, TimeoutError(f"it {late}"))
             try:
-                return run_job(job, runtime)
+                return run_job(job, runtime, output)
             finally:
                 if runtime.left_behind:
                     self._stay_until = time.monotonic() + _LINGER_SECONDS
 
     def _await_sites(self) -> dict[int, str]:
-        deadline = time.monotonic() + self._wait
+        start, said = time.monotonic(), set[str]()
+        deadline = start + self._wait
         while (online := self._link.online()) < self._nodes.keys() and time.monotonic() < deadline:
+            absent = {name for node, name in self._nodes.items() if node not in online}
+            if absent != said and time.monotonic() - start >= PATIENCE_SECONDS:
+                say_awaited(said := absent, "to connect")
             self._link.wait(min(1, deadline - time.monotonic()))
         return {node: name for node, name in self._nodes.items() if node in online}

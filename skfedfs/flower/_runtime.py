@@ -6,12 +6,14 @@ comes first, then the request or its answer was lost, and the request goes out a
 """
 
 import itertools
+import sys
 import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
 from flwr.app import DEFAULT_TTL, Message, MessageType, RecordDict
+from tqdm import tqdm
 
 from skfedfs.federation import MalformedPacketError, Packet, Reply
 from skfedfs.flower._wire import decode, encode
@@ -25,6 +27,13 @@ _PING_SECONDS = 20
 #: Flower's codes for a message, a reply and a node that the SuperLink has given up on.
 _UNAVAILABLE = (3, 4, 5)
 _MAX_REASON = 500
+#: After this long, the user is told who is awaited.
+PATIENCE_SECONDS = 10
+
+
+def say_awaited(names: Iterable[str], what: str) -> None:
+    """Tell the user which sites hold up the run, above any progress bar."""
+    tqdm.write(f"Waiting for {', '.join(sorted(names))} {what}.", file=sys.stderr)
 
 
 class SiteError(RuntimeError):
@@ -85,13 +94,17 @@ class GridRuntime(Link):
         replies: dict[str, Reply] = {}
         for name, packet in packets.items():
             if name in self._open:
-                replies[name] = Reply(name, TimeoutError("an earlier answer is still due"), timeout)
+                late = f"no answer within {self._open[name].timeout:g} s to an earlier message"
+                replies[name] = Reply(name, TimeoutError(late), timeout)
             elif self._push(name, request := _Request(encode(packet), number, timeout)):
                 self._open[name] = request
             else:
                 replies[name] = Reply(name, SiteError("the SuperLink took no message for it"), 0.0)
 
+        said = False
         while waiting := packets.keys() - replies.keys():
+            if not said and (said := time.monotonic() - start >= PATIENCE_SECONDS):
+                say_awaited(waiting, f"to answer, up to {timeout:g} s")
             self._wait(POLL_SECONDS)
             for name, message in self._collect().items():
                 if name in waiting:

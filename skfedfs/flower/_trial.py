@@ -42,8 +42,8 @@ class Trial:
 def local_trial(sites: Mapping[str, Sequence[object]]) -> Iterator[Trial]:
     """Run sites with these arguments on loopback, with TLS and keys, and remove it all after.
 
-    Unless its arguments name another policy, each site pins the keys of the others, and
-    allows every installed method.
+    Unless its arguments name another policy, each site has the default one, but allows every
+    installed method.
     """
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="skfedfs-trial-")))
@@ -51,10 +51,7 @@ def local_trial(sites: Mapping[str, Sequence[object]]) -> Iterator[Trial]:
         key = make_coordinator_keys("coordinator", [LOOPBACK], folder / "link")[0]
         public = [make_site_keys(name, folder)[1] for name in sites]
         policy = folder / "policy.toml"
-        peers = [path.name for path in public] if len(public) > 2 else []
-        policy.write_text(
-            f"methods = {list(_registry.entries())}\npeers = {peers}\n", encoding="utf-8"
-        )
+        policy.write_text(f"methods = {list(_registry.entries())}\n", encoding="utf-8")
 
         coordinator = stack.enter_context(Coordinator(public, key, listen=f"{LOOPBACK}:0", wait=60))
         trial = Trial(folder, coordinator, {})

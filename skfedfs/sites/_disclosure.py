@@ -100,7 +100,7 @@ def _shown(entry: Entry) -> dict[str, Any]:
     hidden = hidden or {step["secure_sum"] for step in steps if step["uploads"]}
     absent = ["coordinator", "method", "told", "columns", "labels", "peers", "pinned", "rows"]
     return (
-        dict.fromkeys([*absent, "problem"])
+        dict.fromkeys([*absent, "problem", "roster", "counted"])
         | entry
         | {
             "started": _when(entry.get("started")),

@@ -1,6 +1,7 @@
 """What the coordinator wants fitted, the run that each party builds of it, and its file."""
 
 import json
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -18,9 +19,11 @@ from skfedfs.selectors import BaseSelector
 from skfedfs.sites._columns import are_names
 from skfedfs.sites._keys import FilePath, located
 from skfedfs.sites._policy import plan_across_sites
+from skfedfs.sites._protection import FEWEST_SITES, remedy, with_contributors, with_secure_sum
+from skfedfs.sites._rare import narrow_parameters
 from skfedfs.tables import match, read_dictionary
 
-_FORMAT, _VERSION = "skfedfs-job", 2
+_FORMAT, _VERSION = "skfedfs-job", 3
 
 
 @dataclass(frozen=True)
@@ -29,7 +32,8 @@ class Job:
 
     `dictionary` is a data dictionary's path or content. With `whole_groups`, each selector that
     has no `feature_groups` keeps or drops the 0/1 columns of one categorical column together.
-    `report` is a path on the machine of the ServerApp, and goes to no site.
+    `report` is a path on the machine of the ServerApp, and goes to no site. With
+    `encryption="auto"`, three sites or more use a secure sum in each step that has no encryption.
     """
 
     estimator: Any
@@ -39,14 +43,34 @@ class Job:
     dictionary: Any = None
     whole_groups: bool = False
     report: str | None = None
+    encryption: str = "auto"
 
     def __post_init__(self) -> None:
+        if self.encryption not in ("auto", "none"):
+            raise ValueError(f"encryption must be 'auto' or 'none', not {self.encryption!r}.")
         if self.dictionary is not None:
             object.__setattr__(self, "dictionary", read_dictionary(self.dictionary).document)
+
+    def adds_secure_sum(self, n_sites: int | None) -> bool:
+        """Tell whether the default is what hides the uploads. An unknown number counts as many."""
+        if self.encryption == "none" or (n_sites or FEWEST_SITES) < FEWEST_SITES:
+            return False
+        steps = outline(clone(self.estimator), 0, self.multiclass).federations
+        return any(each.encryption is None for each in steps)
+
+    def protected(self, n_sites: int | None) -> Any:
+        """Return the estimator as so many sites fit it."""
+        return with_secure_sum(self.estimator) if self.adds_secure_sum(n_sites) else self.estimator
 
     def check(self, n_sites: int | None) -> Run:
         """Raise now whatever can be known without the sites, and return the run in outline."""
         run = outline(clone(self.estimator), n_sites or 0, self.multiclass)
+        if self.adds_secure_sum(n_sites):
+            try:
+                run = outline(with_secure_sum(self.estimator), n_sites or 0, self.multiclass)
+                run.refuse_conflicts(n_sites or sys.maxsize)
+            except ValueError as error:
+                raise ValueError(f"{error} {remedy()}") from None
         to_config(seeded(self.estimator, lambda state: 0))
         for what, names in [("feature", self.feature_names), ("label", self.label_names)]:
             if names is not None and (isinstance(names, str) or not are_names(list(names))):
@@ -66,7 +90,11 @@ def agreed_run(estimator: Any, agreed: dict[str, Any], dictionary: dict[str, Any
     """Build the run, as every party does, from the facts that come with the greeting."""
     sites, features = list(agreed["sites"]), agreed["features"]
     target = TargetFormat.named(agreed["labels"], agreed["multiclass"])
+    if (most := agreed.get("contributors")) is not None:
+        estimator = with_contributors(estimator, most)
     run = plan_across_sites(estimator, setting_of(agreed), sites, agreed["seed"], target)
+    if "counted" in agreed:
+        narrow_parameters(run, agreed["counted"]["features"])
     if (groups := agreed.get("groups")) is not None:
         for selector in _ungrouped_selectors(run):
             selector.set_params(feature_groups=groups)
@@ -141,8 +169,10 @@ def load_job(path: FilePath) -> Job:
         document = None
     if not isinstance(document, dict) or document.pop("format", None) != _FORMAT:
         raise ValueError(f"{path} is not a job, as `skfedfs job` writes it.")
-    if (version := document.pop("version", None)) not in (1, _VERSION):
+    if (version := document.pop("version", None)) not in (1, 2, _VERSION):
         raise ValueError(f"The job {path} has format version {version!r}. Upgrade skfedfs.")
     if document.keys() - Job.__dataclass_fields__ or isinstance(document.get("dictionary"), str):
         raise ValueError(f"The job {path} is damaged.")
+    if version < _VERSION:  # such a job named all the protection that it had
+        document["encryption"] = "none"
     return Job(**document | {"estimator": from_config(document.get("estimator"))})

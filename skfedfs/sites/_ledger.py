@@ -17,9 +17,10 @@ from filelock import FileLock
 
 from skfedfs._utils import atomic_path
 from skfedfs.sites._budget import Cost, Spending
+from skfedfs.sites._fingerprint import Fingerprint, differ_by_few
 from skfedfs.sites._keys import FilePath, located
 from skfedfs.sites._policy import Policy
-from skfedfs.sites._refusal import RefusedError
+from skfedfs.sites._refusal import RefusedError, beyond_policy
 
 #: All that is known of one run. The guide to a site's policy lists the keys.
 Entry: TypeAlias = dict[str, Any]
@@ -60,6 +61,25 @@ class PrivacyLedger:
             if self._entry(run)["epsilon"] is None:
                 policy.check_budget(self._spent(), cost)
                 self._append({"run": run, "epsilon": cost[0], "delta": cost[1], "released": True})
+
+    def check_rows(self, rows: Fingerprint, least: int, run: str | None = None) -> None:
+        """Refuse rows too like those of an earlier run without noise, or enter them for `run`."""
+        with self._locked():
+            # An earlier version noted the number of rows alone.
+            known = [
+                entry.get("fingerprint", {"n": entry["rows"]} if entry["released"] else None)
+                for entry in self._runs.values()
+                if "rows" in entry and entry["epsilon"] is None
+            ]
+            if any(differ_by_few(rows, earlier, least) for earlier in filter(None, known)):
+                raise beyond_policy(
+                    "its rows differ from those of an earlier run without noise by fewer than "
+                    f"{least}, and the difference of the two results would show them",
+                    "a lower min_rows",
+                    f"noise, the earlier rows, {least} rows that differ",
+                )
+            if run is not None:
+                self._append({"run": run, "fingerprint": None if rows in known else rows})
 
     def record(self, run: str, number: int, facts: Entry) -> None:
         """Note, durably, that the answer to message `number` of a run is about to leave.

@@ -11,10 +11,10 @@ from skfedfs._rows import n_stored
 from skfedfs._utils import Array, Matrix, dense, stored_share
 from skfedfs.federation import Arrays, Fold, Host, Method, Plan
 from skfedfs.sites._policy import Policy
-from skfedfs.sites._refusal import RefusedError
+from skfedfs.sites._refusal import beyond_policy
 from skfedfs.tables import listed
 
-_HIDE = "a secure sum among pinned peers, or noise, would lift that"
+_HIDE = "a secure sum among three sites or more, noise"
 
 
 @dataclass(frozen=True)
@@ -25,18 +25,23 @@ class Limits:
     host: Host
     n_pinned: int
 
-    def check_ahead(self, features: Sequence[str], labels: Sequence[str], n_sites: int) -> None:
-        """Refuse whatever can be known before the first upload, while that costs nobody."""
+    def check_sizes(self, n_sites: int) -> None:
+        """Refuse a run with too few rows or peers, whichever columns it comes to have."""
         run = self.host.run
-        sending = [index for index, stage in enumerate(run.stages) if stage.sends]
-        for index in sending:
+        for index in (index for index, stage in enumerate(run.stages) if stage.sends):
             federation = run.federation(index)
             self._check_covered(index, run.sketch(index))
-            if run.stages[index].after is None:
-                self._check_parameters(index)
             whole_roster = federation.selection is None and federation.clustering is None
             if federation.encryption is not None and whole_roster:
                 self.policy.check_roster(federation, n_sites, self.n_pinned)
+
+    def check_ahead(self, features: Sequence[str], labels: Sequence[str]) -> None:
+        """Refuse whatever else can be known before the first upload, while that costs nobody."""
+        run = self.host.run
+        sending = [index for index, stage in enumerate(run.stages) if stage.sends]
+        for index in sending:
+            if run.stages[index].after is None:
+                self._check_parameters(index)
             if not any(run.stages[j].role != "transformer" for j in run.before(index)):
                 self._check_memory(index, run.sketch(index), self.host.X, ahead=True)
         if not run.private:
@@ -59,9 +64,13 @@ class Limits:
             n_parameters = stage.estimator.parameters_per_label(self.host.run.setting(index))
             n_rows = self.host.run.method(index).rows_covered(used)
             if n_parameters > most * n_rows:
-                raise RefusedError(
+                counts_too = self.policy.min_count > 1 and self.host.run.n_parts > 0
+                raise beyond_policy(
                     f"step {stage.name!r} has {n_parameters} parameters for a label on {n_rows} "
-                    f"rows, and its policy allows {most:g} per row; {_HIDE}"
+                    f"rows, and its policy allows {most:g} per row",
+                    "min_count = 1 for a study's histograms and " * counts_too
+                    + "a higher max_parameters_per_row",
+                    _HIDE,
                 )
 
     def check_upload(self, index: int, n_rows: int, plan: Plan, upload: Arrays) -> None:
@@ -69,29 +78,34 @@ class Limits:
         least = self.policy.min_count
         for name in plan.counts if least > 1 and self._open(index) else ():
             if (_few(upload[name], least) | _few(n_rows - upload[name], least)).any():
-                raise RefusedError(
+                raise beyond_policy(
                     f"step {self.host.run.stages[index].name!r} would reveal a count in {name!r} "
-                    f"below the {least} that its policy needs; {_HIDE}"
+                    f"below the {least} that its policy needs",
+                    "min_count = 1",
+                    _HIDE,
                 )
 
     def _open(self, index: int) -> bool:
-        """Tell whether the coordinator can read this site's uploads, as it can without pins."""
+        """Tell whether the coordinator can read this site's uploads."""
         federation = self.host.run.federation(index)
-        return federation.privacy is None and not (federation.encryption and self.n_pinned)
+        return federation.privacy is None and federation.encryption is None
 
     def _check_covered(self, index: int, method: Method) -> None:
         stage, least = self.host.run.stages[index], self.policy.min_rows
         # The rows that a fold leaves out are summed too: by the difference from a fit on all.
         used, aside = self.host.size(stage.fold), self.host.size(_other(stage.fold))
         if 0 < used < least or 0 < aside < least:
-            raise RefusedError(
+            raise beyond_policy(
                 f"a fold would have fewer than the {least} rows that its policy needs behind every "
-                "sum; use fewer folds"
+                "sum",
+                "a lower min_rows",
+                "fewer folds",
             )
         if used and (covered := method.rows_covered(used)) < least:
-            raise RefusedError(
+            raise beyond_policy(
                 f"an upload of step {stage.name!r} would cover {covered} rows, fewer than the "
-                f"{least} that its policy needs"
+                f"{least} that its policy needs",
+                "a lower min_rows",
             )
 
     def _check_values(
@@ -102,18 +116,21 @@ class Limits:
             return
         where, Y = " of a fold" * bool(fold.count), self.host.labels(fold)
         if (few := _few(_n_known(Y), policy.min_rows)).any():
-            raise RefusedError(
+            raise beyond_policy(
                 f"a label is recorded in some rows{where}, but in fewer than the {policy.min_rows} "
                 "that its policy needs behind every sum",
+                "a lower min_rows",
                 detail=_names(labels, few),
             )
         if not exposed or policy.min_count == 1:
             return
         for kind, names, values in [("label", labels, Y), ("column", features, self.host.X[rows])]:
-            if (few := _few(_groups(values), policy.min_count).max(axis=0)).any():
-                raise RefusedError(
+            if (few := _few(count_values(values), policy.min_count).max(axis=0)).any():
+                raise beyond_policy(
                     f"a {kind} sets apart fewer rows{where} than the {policy.min_count} that its "
-                    f"policy needs; {_HIDE}",
+                    "policy needs",
+                    "min_count = 1",
+                    _HIDE,
                     detail=_names(names, few),
                 )
 
@@ -154,7 +171,7 @@ def _n_known(values: Matrix) -> Array:
     return n_rows - np.isnan(values).sum(axis=0)
 
 
-def _groups(values: Matrix) -> Array:
+def count_values(values: Matrix) -> Array:
     """Count each column's gaps, its values, and those of them that differ from their median.
 
     Of a column with two values, the last is the count of the rarer, whichever that is.

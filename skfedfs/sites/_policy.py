@@ -1,6 +1,7 @@
 """What a site allows. It is read at the site, and nothing from the coordinator changes it."""
 
 import difflib
+import math
 import tomllib
 from collections.abc import Sequence
 from numbers import Integral, Real
@@ -13,7 +14,7 @@ from skfedfs._validation import COUNT, POSITIVE, Interval
 from skfedfs.federation import Federation, Part, Run, SecureSum, Setting, build_run
 from skfedfs.sites._budget import Cost, Spending, rounded_down
 from skfedfs.sites._keys import FilePath, located, read_public_keys
-from skfedfs.sites._refusal import RefusedError
+from skfedfs.sites._refusal import beyond_policy
 
 _ROUNDING = 1 + 1e-9  # three runs at 0.1 fit in 0.3
 
@@ -74,7 +75,7 @@ class Policy(Part):
         "max_epsilon": [POSITIVE, None],
         "max_delta": [Interval(Real, 0, 1, closed="left"), None],
         "min_count": [COUNT],
-        "max_parameters_per_row": [POSITIVE, None],
+        "max_parameters_per_row": [Interval(Real, 0, math.inf, closed="right"), None],
     }
 
     def __init__(
@@ -89,8 +90,8 @@ class Policy(Part):
         max_contributors: int | None = None,
         max_epsilon: float | None = None,
         max_delta: float | None = None,
-        min_count: int = 1,
-        max_parameters_per_row: float | None = None,
+        min_count: int = 3,
+        max_parameters_per_row: float | None = 0.33,
     ) -> None:
         self.methods = methods
         self.min_rows = min_rows
@@ -144,13 +145,25 @@ class Policy(Part):
     def check_run(self, run: Run) -> None:
         """Refuse a run with a step that the policy does not allow."""
         if others := [method for method in methods_of(run) if method not in self.methods]:
-            raise RefusedError(
-                f"its policy allows {', '.join(self.methods)}, but not {', '.join(others)}"
+            raise beyond_policy(
+                f"its policy allows {', '.join(self.methods)}, but not {', '.join(others)}",
+                "a longer list of methods",
             )
         if self.secure_sum and any(each.encryption is None for each in run.federations):
-            raise RefusedError("its policy requires a secure sum")
+            raise beyond_policy("its policy requires a secure sum", "secure_sum = false")
         if self.needs_noise and not run.private:
-            raise RefusedError("its policy requires privacy noise")
+            setting = "noise = false" + " and no max_epsilon" * (self.max_epsilon is not None)
+            raise beyond_policy("its policy requires privacy noise", setting, "an epsilon")
+
+    def check_rows(self, n_rows: int) -> None:
+        """Refuse a run on too few rows."""
+        if n_rows < self.min_rows:
+            problem = f"it has fewer than the {self.min_rows} rows that its policy needs"
+            raise beyond_policy(problem, "a lower min_rows")
+
+    def contributors(self, n_pinned: int) -> int | None:
+        """Return the most sites among which the noise may be shared, or None for any number."""
+        return (self.max_contributors or 1 + n_pinned) if self.needs_noise else None
 
     def check_roster(self, federation: Federation, n_members: int, n_pinned: int) -> None:
         """Refuse a secure sum among too few, or one that leaves too much noise to others."""
@@ -158,16 +171,18 @@ class Policy(Part):
         # smallest total that the protocol itself would reveal.
         shares, fewest = federation.secure_sum_sizes(n_members)
         if fewest <= self.min_peers:
-            raise RefusedError(
+            raise beyond_policy(
                 f"its policy needs {self.min_peers} peers in every total, and this secure sum "
-                f"could reveal one with {fewest - 1}; add sites or raise the "
-                "threshold of SecureSum"
+                f"could reveal one with {fewest - 1}",
+                "a lower min_peers",
+                "more sites in each total, as by a higher threshold of SecureSum",
             )
-        trusted = self.max_contributors or 1 + n_pinned
-        if self.needs_noise and shares > trusted:
-            raise RefusedError(
+        if shares > (trusted := self.contributors(n_pinned) or shares):
+            raise beyond_policy(
                 f"the noise would be split among {shares} sites, and its policy relies on "
-                f"{trusted}; set min_contributors={trusted}, or have the site pin its peers"
+                f"{trusted}",
+                "more peers or a higher max_contributors",
+                f"min_contributors={trusted}",
             )
 
     def check_budget(self, spent: Spending, cost: Cost | None) -> None:
@@ -176,12 +191,14 @@ class Policy(Part):
         if cost is None or limit is None or delta is None:
             return
         if cost[1] and not delta:
-            raise RefusedError(f"the run needs delta {cost[1]:g}, and its policy allows none")
+            problem = f"the run needs delta {cost[1]:g}, and its policy allows none"
+            raise beyond_policy(problem, "a max_delta above 0", "delta 0")
         if not (total := spent.plus(cost).epsilon(delta)) <= limit * _ROUNDING:
-            raise RefusedError(
+            raise beyond_policy(
                 f"the run needs epsilon {cost[0]:g}, which would make {total:.4g} in all at delta "
                 f"{delta:g}, and its policy allows {limit:g}; at that delta, epsilon "
-                f"{rounded_down(spent.room(limit, delta))} is left for one run"
+                f"{rounded_down(spent.room(limit, delta))} is left for one run",
+                "a higher max_epsilon",
             )
 
     def _check(self) -> None:

@@ -16,6 +16,14 @@ class RefusedError(ValueError):
         self.detail = detail
 
 
+def beyond_policy(
+    problem: str, setting: str, otherwise: str = "", detail: str = ""
+) -> RefusedError:
+    """Build a refusal that names the setting which would allow the run, after any other way."""
+    ways = f"{otherwise}, or " * bool(otherwise) + f"{setting} in its policy"
+    return RefusedError(f"{problem}; {ways}{',' * bool(otherwise)} would allow the run", detail)
+
+
 def without_values(error: BaseException) -> str:
     """Describe an error. Its text is kept only if it is a literal in this package's source."""
     text = str(error)

@@ -1,16 +1,38 @@
-"""Checking that the result which reaches a site is that of the job it answered."""
+"""Making the result that reaches a site its own copy, if it is that of the job it answered."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from sklearn.utils import Bunch
 
 from skfedfs._config import to_config
-from skfedfs.federation import Fold, Run
-from skfedfs.io import SavedSelection, steps_in
+from skfedfs.federation import Fold, Host, Run
+from skfedfs.io import SavedSelection, make_own, steps_in
+from skfedfs.sites._rare import n_left_out
 from skfedfs.sites._refusal import RefusedError
 
 
-def check_result(result: Any, job: dict[str, Any], run: Run) -> None:
+def adopt_result(
+    result: Any, job: dict[str, Any], host: Host, data: Bunch, log: Callable[[str], None]
+) -> None:
+    """Check `result`, and add what never leaves this site, such as its own intercepts."""
+    host.recall()
+    # A site that was lost on the way holds results of a start that the others have given up.
+    took_part = any(host.name in each["clients"] for each in getattr(result, "history_", ()))
+    _check(result, job, host.run if took_part else host.run.fresh())
+    result.lacking_, result.reading_ = job["lacking"], dict(data.get("options", {}))
+    result.site_files_, result.n_too_rare_ = data.get("site_files", []), n_left_out(job)
+    result.simulated_ = False
+    try:
+        if took_part:
+            host.run.at_client(result, host)
+        make_own(result, host.name, host.data)
+    except Exception as error:  # it reads the rows, so the coordinator must not see it fail
+        log(f"The result lacks this site's own part: {type(error).__name__}: {error}")
+
+
+def _check(result: Any, job: dict[str, Any], run: Run) -> None:
     """Refuse a result with other names or steps, or at odds with what this site was told before."""
     steps = steps_in(result)
     if list(getattr((steps or [result])[0], "feature_names_in_", ())) != job["features"]:

@@ -1,9 +1,6 @@
-"""A site's side of a run: its policy, then the same participant as in one process."""
+"""A site's side of a run: which message may come next, and what the ledger says of it."""
 
-import hashlib
-import json
 import secrets
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
@@ -15,31 +12,28 @@ from sklearn.utils import Bunch
 from skfedfs._config import from_config
 from skfedfs._utils import writable_path
 from skfedfs._version import __version__
-from skfedfs.federation import (
-    Arrays,
-    Host,
-    MalformedPacketError,
-    Packet,
-    Participant,
-    PeerKeys,
-    Plan,
-    single_threaded,
-)
-from skfedfs.io import from_document, make_own
-from skfedfs.sites._columns import are_names, describe
-from skfedfs.sites._job import agreed_run, outline
+from skfedfs.federation import Arrays, Host, MalformedPacketError, Packet, single_threaded
+from skfedfs.io import from_document
+from skfedfs.sites._agreement import check_agreement, digest_of
+from skfedfs.sites._client import counting_client, fitting_client
+from skfedfs.sites._columns import describe
+from skfedfs.sites._fingerprint import fingerprint
+from skfedfs.sites._guard import Guard
+from skfedfs.sites._job import outline
 from skfedfs.sites._keys import FilePath, located, read_private_key
 from skfedfs.sites._ledger import Entry, PrivacyLedger, now
 from skfedfs.sites._limits import Limits
+from skfedfs.sites._peers import KnownPeers
 from skfedfs.sites._policy import Policy, methods_of
-from skfedfs.sites._record import Upload, arrays_in, steps_in
+from skfedfs.sites._rare import left_out, withhold
+from skfedfs.sites._record import arrays_in, steps_in
 from skfedfs.sites._refusal import RefusedError, as_refusal, without_values
-from skfedfs.sites._result import check_result
+from skfedfs.sites._result import adopt_result
 from skfedfs.sites._table import SiteFile
-from skfedfs.tables import read_dictionary
+from skfedfs.tables import listed, read_dictionary
 
 #: Raised whenever the messages of a run change.
-PROTOCOL = 3
+PROTOCOL = 4
 #: The most characters of an error that go into the ledger, since it may quote the coordinator.
 _PROBLEM_LENGTH = 500
 
@@ -56,7 +50,8 @@ class Site:
     """One organisation's rows, keys, policy and ledger.
 
     A run is "describe", then "hello" with the job, then the method's steps, then "result", or
-    "end" if it has failed. What the first two fix cannot be changed or sent again. No answer
+    "end" if it has failed. Without noise, a first "hello" and one round count rows, and the job
+    leaves out what is too rare. Nothing that these fix can be changed or sent again. No answer
     leaves before the ledger has it.
 
     `data` is as for `SiteFile`, and `coordinator` tells the ledger who asks. With `once`, the site
@@ -88,39 +83,39 @@ class Site:
         self._on_result = on_result
         self._pins = self.policy.pins(self.identity.name)
         self._current: tuple[str, Host] | None = None
-        #: The last run that got an upload, and the uploads of the message in hand.
+        #: The last run that got an upload.
         self._answered: str | None = None
-        self._uploads: list[Upload] = []
+        self._known = KnownPeers(self.ledger.path.with_name(f"{self.identity.name}.peers"))
+        self._known.read()
         self.ledger.spent()  # a damaged ledger should show now, not in the middle of a run
         if self.policy.needs_noise:
             self.table.require_fit_for_privacy()
-        if self.policy.secure_sum and not self._pins:
-            warnings.warn(
-                "The policy requires a secure sum but pins no peers, so the coordinator could "
-                "play the peers itself. List their .pub files under peers.",
-                stacklevel=2,
-            )
 
     def handle(self, packet: Packet, memory: Memory) -> Packet:
         """Answer one packet. Any error is raised as a `RefusedError` that is safe to send."""
-        facts: Entry = {}
-        self._uploads = []
+        notes = memory.notes
+        guard = Guard(self.policy, self.ledger, self._pins, self._known, self.log, notes)
+        facts = guard.facts
         try:
             with single_threaded():
-                answer = self._dispatch(packet, memory, facts)
-            sent = {"sent": arrays_in(self._uploads), "released": True} if self._uploads else {}
-            self._record(memory.notes, facts | sent | {"bytes": answer.nbytes})
+                answer = self._dispatch(packet, memory, guard)
+            if guard.uploads and (rows := notes.get("fingerprint")):
+                self.ledger.check_rows(rows, self.policy.min_rows, notes["nonce"])
+                del notes["fingerprint"]
+            sent = {"sent": arrays_in(guard.uploads), "released": True} if guard.uploads else {}
+            self._record(notes, facts | sent | {"bytes": answer.nbytes})
         except Exception as error:
             reason = self._explain(error)
-            if packet.header.get("step") == "describe" and "request" not in memory.notes:
+            self._answered = notes["nonce"] if guard.charged else self._answered
+            if packet.header.get("step") == "describe" and "request" not in notes:
                 facts |= {"outcome": "refused", "ended": now()}
             try:
-                self._record(memory.notes, facts | {"problem": reason[:_PROBLEM_LENGTH]})
+                self._record(notes, facts | {"problem": reason[:_PROBLEM_LENGTH]})
             except Exception as worse:
                 reason = self._explain(worse)
             raise RefusedError(reason) from None
-        if self._uploads:
-            self._answered = memory.notes["nonce"]
+        if guard.uploads:
+            self._answered = notes["nonce"]
         return answer
 
     @property
@@ -146,9 +141,8 @@ class Site:
             self.ledger.record(notes["nonce"], notes["messages"] + 1, facts)
             notes["messages"] += 1
 
-    def _dispatch(self, packet: Packet, memory: Memory, facts: Entry) -> Packet:
-        """Answer a packet, and add to `facts` what the ledger should say of it."""
-        step, notes = packet.header.get("step"), memory.notes
+    def _dispatch(self, packet: Packet, memory: Memory, guard: Guard) -> Packet:
+        step, notes, facts = packet.header.get("step"), memory.notes, guard.facts
         if notes.get("over"):
             raise RefusedError("this run is over")
         if self.once and self._answered not in (None, notes.get("nonce", "")):
@@ -165,15 +159,13 @@ class Site:
             self.log(f"The run ended without a result{', over names of columns' * over_columns}.")
             return self._close("no columns agreed" if over_columns else "no result", notes, facts)
         if step == "hello":
-            if "job" in notes:
-                raise RefusedError("the job cannot change during a run")
-            return self._accept(packet, memory, facts)
+            return self._accept(packet, memory, guard)
         if "job" not in notes:
             raise RefusedError("it has not accepted a job in this run")
         if step == "result":
-            self._take(packet.header.get("result"), memory)
+            self._take(packet.header.get("result"), memory, guard)
             return self._close("result", notes, facts)
-        return self._host(notes, memory.state).handle(packet)
+        return self._host(memory, guard).handle(packet)
 
     def _describe(self, request: dict[str, Any], notes: dict[str, Any], facts: Entry) -> Packet:
         """Judge the run before saying anything, then name the columns."""
@@ -192,71 +184,68 @@ class Site:
         facts.update(method=method, steps=steps_in(run), needs=cost)
         self.policy.check_run(run)
         self.policy.check_budget(self.ledger.spent(), cost)
-        data, least = self.table.for_run(dictionary, run.private), self.policy.min_rows
-        if data.data.shape[0] < least:
-            raise RefusedError(f"it has fewer than the {least} rows that its policy needs")
+        data = self.table.for_run(dictionary, run.private)
+        self.policy.check_rows(data.data.shape[0])
         asked = {key: request.get(key) is True for key in ("ask_features", "ask_labels")}
         columns = describe(data, private=run.private, **asked)
+        if withheld := withhold(columns, data, least := self.policy.min_count):
+            self.log(f"Not told, since fewer than {least} rows here have them: {listed(withheld)}.")
         notes["request"] = request
         told = {"columns": columns["feature_names"], "labels": columns["target_names"]}
         facts.update(told=told, estimator=request["estimator"])
         parts = [method] + ["secure sum"] * run.encrypted
         parts += ["no noise"] if cost is None else [f"epsilon {cost[0]:g}, delta {cost[1]:g}"]
         self.log(f"Accepted a run: {', '.join(parts)}.")
-        answer = {"name": self.identity.name, "nonce": nonce, "columns": columns}
+        answer: dict[str, Any] = {"name": self.identity.name, "nonce": nonce, "columns": columns}
+        answer["contributors"] = self.policy.contributors(len(self._pins))
         return Packet(answer | {"sparse": sparse.issparse(data.data)})
 
-    def _accept(self, packet: Packet, memory: Memory, facts: Entry) -> Packet:
-        notes, request = memory.notes, memory.notes["request"]
-        match job := packet.header.get("job"):
-            case {
-                "features": [_, *_] as features,
-                "labels": [_, *_] as labels,
-                "multiclass": bool(),
-                "seed": int(),
-                "sites": dict(sites),
-                "groups": None | list(),
-                "lacking": dict(lacking),
-            } if all(map(are_names, [features, labels, *lacking.values()])):
-                if sites.get(self.identity.name) != notes["nonce"]:
-                    raise RefusedError("the job is not for this run")
-            case _:
-                raise MalformedPacketError("the job is malformed")
-        peers = [name for name in sites if name != self.identity.name]
-        facts.update(columns=features, labels=labels, peers=peers, pinned=bool(self._pins))
-        # Peers sign for this digest. It holds each site's nonce, so no signature of another run
-        # fits, and the whole job, so no peer can have been told another one.
-        whole = json.dumps([request, job], sort_keys=True)
-        accepted = {"job": job, "digest": hashlib.sha256(whole.encode()).hexdigest()}
-        data = self.table.for_run(request.get("dictionary"), private=False)
-        given = not (request.get("ask_features") and request.get("ask_labels"))
-        self.table.check_names(data, features, labels, given)
-        host = self._host(notes | accepted, memory.state)
-        self.policy.check_budget(self.ledger.spent(), host.run.cost)
-        Limits(self.policy, host, len(self._pins)).check_ahead(features, labels, len(sites))
+    def _accept(self, packet: Packet, memory: Memory, guard: Guard) -> Packet:
+        """Judge a job: first the one whose rows are counted, if any, and then the one to fit."""
+        notes, request, name = memory.notes, memory.notes["request"], self.identity.name
+        job = check_agreement(packet.header.get("job"), name, notes["nonce"])
+        if "job" in notes and (job.get("counting") or not notes["job"].get("counting")):
+            raise RefusedError("the job cannot change during a run")
+        features, labels, sites = job["features"], job["labels"], job["sites"]
+        peers = [site for site in sites if site != name]
+        guard.facts.update(columns=features, labels=labels, peers=peers, pinned=bool(self._pins))
+        if "job" not in notes:
+            data = self.table.for_run(request.get("dictionary"), private=False)
+            given = not (request.get("ask_features") and request.get("ask_labels"))
+            self.table.check_names(data, features, labels, given)
+        host, data = fitting_client(name, self.table, self.policy, request, job)
+        run, limits = host.run, Limits(self.policy, host, len(self._pins))
+        self.policy.check_budget(self.ledger.spent(), run.cost)
+        if run.encrypted and not self._pins:
+            self._known.check_names(sites)
+        limits.check_sizes(len(sites))
+        accepted = {"job": job, "digest": digest_of(request, job), "cost": run.cost}
+        # With classes, the count decides which rows take part, so they are judged after it.
+        if not run.private and not (job.get("counting") and job["multiclass"]):
+            accepted["fingerprint"] = fingerprint(data, self.identity.signing, self.policy.min_rows)
+            self.ledger.check_rows(accepted["fingerprint"], self.policy.min_rows)
+        if job.get("counting"):
+            host = counting_client(host, self.policy, job)
+        else:
+            limits.check_ahead(features, labels)
+            guard.facts.update(steps=steps_in(run), needs=run.cost, rows=host.n_rows)
+            if rare := [name for names in left_out(job).values() for name in names]:
+                self.log(f"Left out, for too few rows at all sites together: {listed(rare)}.")
         answer = host.handle(packet)
-        notes |= accepted | {"cost": host.run.cost}
-        facts.update(steps=steps_in(host.run), needs=host.run.cost, rows=host.n_rows)
+        memory.state.clear()
+        notes |= accepted
+        self._current = notes["digest"], host
         return answer
 
-    def _take(self, document: Any, memory: Memory) -> None:
+    def _take(self, document: Any, memory: Memory, guard: Guard) -> None:
         """Check the result, add what is this site's own, and hand it on."""
-        job, host = memory.notes["job"], self._host(memory.notes, memory.state)
+        job, host = memory.notes["job"], self._host(memory, guard)
+        if job.get("counting"):
+            raise RefusedError("it has not accepted a job to fit")
         with as_refusal():
             result = from_document(document, "The result", self.policy.methods)
-        host.recall()
-        # A site that was lost on the way holds results of a start that the others have given up.
-        counted = any(host.name in each["clients"] for each in getattr(result, "history_", ()))
-        check_result(result, job, host.run if counted else host.run.fresh())
         data = self.table.for_run(memory.notes["request"].get("dictionary"), private=False)
-        result.lacking_, result.reading_ = job["lacking"], dict(data.get("options", {}))
-        result.site_files_ = data.get("site_files", [])
-        try:
-            if counted:
-                host.run.at_client(result, host)
-            make_own(result, host.name, host.data)
-        except Exception as error:  # it reads the rows, so the coordinator must not see it fail
-            self.log(f"The result lacks this site's own part: {type(error).__name__}: {error}")
+        adopt_result(result, job, host, data, self.log)
         self.table.check_units(result, host.name, data)
         self._on_result(result)
         self.n_results += 1
@@ -267,39 +256,14 @@ class Site:
         self.hang_up()
         return Packet()
 
-    def _host(self, notes: dict[str, Any], state: dict[str, Arrays]) -> Host:
+    def _host(self, memory: Memory, guard: Guard) -> Host:
         """Return this site as a client of the run. What it derives is kept while the run lasts."""
-        job, request = notes["job"], notes["request"]
+        notes, job = memory.notes, memory.notes["job"]
         if self._current is None or self._current[0] != notes["digest"]:
-            with as_refusal():
-                estimator = from_config(request["estimator"], self.policy.methods)
-                run = agreed_run(estimator, job, request.get("dictionary"))
-                run.method(0)
-            data = self.table.for_run(request.get("dictionary"), run.private)
-            host = Host(self.identity.name, self.table.rows(data, job, run), run)
-            host.peer_keys = PeerKeys(self.identity.signing, self._pins or None, notes["digest"])
-            host.check_roster = partial(self.policy.check_roster, n_pinned=len(self._pins))
+            name, request = self.identity.name, notes["request"]
+            host = fitting_client(name, self.table, self.policy, request, job)[0]
+            if job.get("counting"):
+                host = counting_client(host, self.policy, job)
             self._current = notes["digest"], host
-        host = self._current[1]
-        host.state, host.guard = state, partial(self._guard, host, notes)
-        return host
-
-    def _guard(
-        self, host: Host, notes: dict[str, Any], index: int, participant: Participant
-    ) -> None:
-        """Judge one stage, and give its participant the site's checks."""
-        limits = Limits(self.policy, host, len(self._pins))
-        if not participant.progress["round"]:
-            limits.check_stage(index, participant.X)
-
-        def charge() -> None:
-            if (cost := notes["cost"]) is not None:
-                self.ledger.charge(notes["nonce"], cost, self.policy)
-                self._answered = notes["nonce"]
-
-        def note(plan: Plan, upload: Arrays) -> None:
-            limits.check_upload(index, participant.n_rows, plan, upload)
-            step = host.run.stages[index].name
-            self._uploads += [(step, name, shape) for name, shape in plan.shapes.items()]
-
-        participant.before_upload, participant.after_upload = charge, note
+        self._current[1].state = memory.state
+        return guard.watch(self._current[1], self.identity.signing)

@@ -44,7 +44,7 @@ def select(*arguments):
 @pytest.mark.parametrize("method", ["forward", "agfdo", "hbcpso"])
 def test_select_prints_and_saves_the_columns(table, method, capsys):
     assert select("--method", method, "-o", "out.json") == 0
-    lines = capsys.readouterr().out.splitlines()
+    lines = [x for x in capsys.readouterr().out.splitlines() if not x.startswith("Check ")]
     saved = load_selection("out.json")
     assert list(saved.get_feature_names_out()) == ["=1+1", "größe"]
     assert saved.clients_.tolist() == ["east", "north", "west"]
@@ -76,7 +76,7 @@ def test_flags_build_the_federation(table, capsys):
     assert [len(record["clients"]) for record in saved["history"]] == [2, 2]
     assert saved["history"][0]["bytes_to_clusters"] > 0
 
-    assert select("--epsilon", "2", "--encryption", "secure-sum") == 0
+    assert select("--epsilon=2", "--encryption=secure-sum", "--label-names=cold,hot") == 0
     assert "Privacy spent: epsilon 2, delta 1e-05" in capsys.readouterr().err
 
 

@@ -144,10 +144,10 @@ def test_a_skipped_site_learns_that_the_run_has_ended(consortium, exchanges, mon
 
     monkeypatch.setattr(_coordinator, "_LINGER_SECONDS", 60)
     monkeypatch.setattr(_fleet, "exponential", lambda *_, **__: itertools.repeat(0.1))
-    exchanges.before[4] = cut_off
+    exchanges.before[6] = cut_off
     with consortium.running() as boss:
         with pytest.warns(UserWarning, match="'west'"):
-            boss.fit(using(ESTIMATORS["agfdo"], on_client_error="skip"))
+            boss.fit(using(ESTIMATORS["agfdo"], on_client_error="skip"), encryption="none")
         leaving = in_background(boss.__exit__)
         time.sleep(0.1)
         consortium.relays["west"].down = False

@@ -145,17 +145,13 @@ def assert_no_message_grows(trial, wire, other_counts=()):
             assert large.nbytes <= min(small.nbytes, medium.nbytes) + len(',"wear"')
 
 
-@pytest.mark.parametrize(
-    "estimator",
-    [
-        *ESTIMATORS.values(),
-        clone(FORWARD).set_params(federation=Federation(encryption=SecureSum())),
-    ],
-    ids=[*ESTIMATORS, "secure-sum"],
-)
-def test_all_get_the_result_of_one_process_and_no_message_grows(trial, files, wire, estimator):
+@pytest.mark.parametrize("method", [*ESTIMATORS, "open"])
+def test_all_get_the_result_of_one_process_and_no_message_grows(trial, files, wire, method):
+    estimator, options = ESTIMATORS.get(method, FORWARD), {"open": {"encryption": "none"}}
     expected = fit_in_process(estimator, files.values())
-    assert_same_fit(trial.coordinator.fit(estimator), expected)
+    assert_same_fit(trial.coordinator.fit(estimator, **options.get(method, {})), expected)
+    sent = {name.rpartition("/")[2] for _, packet in wire["up"] for name in packet.arrays}
+    assert (sent == {"key", "signature", "masked"}) == (method != "open")
     for saved in results_at_sites(trial):
         assert_same_fit(saved, expected)
     assert_no_message_grows(trial, wire)
@@ -305,7 +301,8 @@ def test_a_run_finishes_without_a_site_that_hangs_and_the_next_has_it_back(
     try:
         with monkeypatch.context() as patch, pytest.warns(UserWarning, match="'west'"):
             before_round_one(patch, west.suspend)
-            fitted = trial.coordinator.fit(clone(FORWARD).set_params(federation=federation))
+            skipping = clone(FORWARD).set_params(federation=federation)
+            fitted = trial.coordinator.fit(skipping, encryption="none")
     finally:
         west.resume()
     assert f"no answer within {TIMEOUT} s" in fitted.history_[-1]["left_out"]["west"]
@@ -317,7 +314,7 @@ def test_a_run_finishes_without_a_site_that_hangs_and_the_next_has_it_back(
 
 
 def test_a_site_that_does_not_fit_is_named_before_any_round(
-    trial, files, wire, package, tmp_path, monkeypatch
+    trial, files, wire, package, tmp_path, monkeypatch, capsys
 ):
     """This one has other columns, and no policy that names the other package."""
     other = tmp_path / "west.csv"
@@ -333,8 +330,10 @@ def test_a_site_that_does_not_fit_is_named_before_any_round(
     assert {packet.header["step"] for _, packet in wire["down"]} <= {"describe", "end"}
 
     monkeypatch.setattr(trial.coordinator, "_wait", 0.1)
+    monkeypatch.setattr("skfedfs.flower._coordinator.PATIENCE_SECONDS", 0)
     with pytest.raises(TimeoutError, match=r"^Site west did not connect"):
         trial.coordinator.fit(FORWARD)
+    assert "Waiting for west to connect." in capsys.readouterr().err
 
 
 def test_a_killed_site_is_named(trial, monkeypatch):

@@ -120,7 +120,7 @@ def test_an_array_has_one_line_and_a_rehearsal_shows_no_progress(capsys):
     search = searching(study("select", "model"), cv=2).set_params(estimator__model__verbose=1)
     save_job(Job(search, COLUMNS, TAGS), "job.json")
     text = words("--job job.json")
-    assert text.count("model gradients the sum of each column") == 1 and "up to 6 × 4 × 13" in text
+    assert text.count("model gradients the sum of each column") == 1 and "up to 4 × 13" in text
     assert "not known" not in text and "stage" not in capsys.readouterr().err
 
 

@@ -157,6 +157,7 @@ def test_the_record_of_a_run_is_what_left(network):
     [entry] = PrivacyLedger(net.folder / "west.ledger").runs()
     replies = [decode(reply.content) for name, reply in net.received if name == "west"]
     arrays = [(k.partition("/")[2], a) for reply in replies for k, a in reply.arrays.items()]
+    assert (arrays.pop(0)[1].shape, entry["counted"]) == ((3, len(COLUMNS) + len(TAGS)), True)
     assert sorted((a["name"], a["shape"], a["bytes"]) for a in entry["sent"]) == sorted(
         (name, list(array.shape), array.nbytes) for name, array in arrays
     )
@@ -234,7 +235,7 @@ def test_a_site_for_one_run_is_done_though_the_result_is_withheld(network, then)
 def test_a_site_in_its_last_run_does_not_wait_for_another_coordinator(network):
     net, fleet = network(), Mock()
     net.fit(FORWARD)
-    describe, hello, update = [message for name, message in net.sent if name == "west"][:3]
+    describe, _, _, hello, update = [message for name, message in net.sent if name == "west"][:5]
     west = net.restart("west", once=True)
 
     def messages():

@@ -73,8 +73,8 @@ def test_a_rare_value_stays_unless_it_is_hidden(network, files, tmp_path, values
 def test_a_label_of_one_row_or_of_all_but_one_stays(network, files, tmp_path, values):
     files = with_column(files, tmp_path, "aki", values)
     net = network({"min_count": 2, "peers": []}, files, labels=["aki"], ignore="tags")
-    for estimator in (ESTIMATORS["afc"], using(FORWARD, encryption=SecureSum())):  # with no pins
-        refused(net, estimator, "'west'.* a label sets apart fewer rows than the 2")
+    refused(net, ESTIMATORS["afc"], "'west'.* a label sets apart fewer rows than the 2")
+    net.fit(using(FORWARD, encryption=SecureSum()))  # with no pins
 
 
 def test_a_count_that_is_large_enough_overall_is_judged_in_each_fold(network, files, tmp_path):
@@ -101,14 +101,14 @@ def test_counts_of_rare_values_equal_a_literal_count():
         unusual = (known != known[(len(known) - 1) // 2]).sum() if len(known) else 0
         expected.append([9 - len(known), len(known), unusual])
     for form in (values, sparse.csr_array(values)):
-        assert _limits._groups(form).T.tolist() == expected
+        assert _limits.count_values(form).T.tolist() == expected
 
 
 def test_parameters_are_counted_on_the_columns_that_reach_a_step(network):
     net = network({"max_parameters_per_row": 0.13})  # north has 101 rows, and 12 columns
     net.fit(study("scale", "select", "model"))
     for estimator, count in [
-        (study("model").set_params(model__terms="curves"), 37),
+        (study("model").set_params(model__terms="curves"), 49),
         (ESTIMATORS["afc"], 43),
     ]:
         refused(net, estimator, f"'north'.* has {count} parameters for a label on 101 rows")

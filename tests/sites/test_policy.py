@@ -200,9 +200,8 @@ def test_noise_is_shared_only_with_pinned_peers(network):
             own = Policy(**BUDGET, **policy)
             net.sites[name] = Site(net.sites[name].data, net.folder / f"{name}.key", own)
         with pytest.raises(ClientError, match=f"split among 3 sites.*min_contributors={most}"):
-            net.fit(shared(), label_names=TAGS)
-        fitted = net.fit(shared(min_contributors=most), label_names=TAGS)
-        assert fitted.privacy_spent_.contributors == most
+            net.fit(shared(min_contributors=3), label_names=TAGS)
+        assert net.fit(shared(), label_names=TAGS).privacy_spent_.contributors == most
 
 
 @pytest.mark.filterwarnings("ignore:Client .* failed")
@@ -238,11 +237,6 @@ def test_peers_that_were_told_different_jobs_notice(network):
     net.on_the_way = other_seed
     with pytest.raises(ClientError, match="not signed by its pinned key for this run"):
         net.fit(forward(encryption=SecureSum()))
-
-
-def test_a_secure_sum_without_pins_gets_a_warning(network):
-    with pytest.warns(UserWarning, match="pins no peers"):
-        network({"secure_sum": True, "peers": []})
 
 
 def test_peers_are_found_beside_the_policy(tmp_path):

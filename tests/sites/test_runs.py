@@ -31,6 +31,7 @@ from skfedfs.federation import (
     SecureSum,
     Setting,
 )
+from skfedfs.federation.engine._participant import Participant
 from skfedfs.federation.faults import Failing
 from skfedfs.flower._runtime import GridRuntime
 from skfedfs.flower._wire import decode, encode
@@ -113,9 +114,11 @@ def test_sparse_files_with_numbered_columns_are_aligned(network, tmp_path):
             )
         )
     data = load_files(list(files.values()))
-    expected = FederatedForwardSelector(2).fit(data.data, data.target, data.client_ids)
+    expected = FederatedForwardSelector(2).fit(
+        data.data[:, [0, 1, 2, 4]], data.target, data.client_ids
+    )
     fitted = network(files=files, labels=None).fit(FederatedForwardSelector(2))
-    assert list(fitted.feature_names_in_) == data.feature_names
+    assert list(fitted.feature_names_in_) == ["x1", "x2", "x3", "x5"]
     np.testing.assert_allclose(fitted.scores_, expected.scores_, atol=1e-12)
 
 
@@ -187,7 +190,7 @@ def test_under_noise_no_tag_or_category_leaves_a_site(network, files, tmp_path):
         table.loc[0, "tags"] = "secret_tag"
         return table
 
-    net = network(files=altered(files, tmp_path, rare, ROWS), categorical="ward")
+    net = network(files=altered(files, tmp_path, rare, ROWS), categorical="ward", accept="*")
     private, features = using(FORWARD, privacy=DifferentialPrivacy()), [*COLUMNS, "ward=a"]
     with pytest.raises(ValueError, match="--feature-names"):
         net.fit(private)
@@ -200,7 +203,8 @@ def test_under_noise_no_tag_or_category_leaves_a_site(network, files, tmp_path):
     assert "secret" not in said(net)
     assert "dust" not in said(net)
 
-    assert "ward=secret_ward" in net.fit(FORWARD).feature_names_in_
+    with pytest.warns(UserWarning, match="leaves out"):
+        net.fit(FORWARD)  # these sites have min_count = 1
     assert "secret_tag" in said(net)
 
 
@@ -208,9 +212,12 @@ def test_an_error_does_not_carry_a_cell(network, monkeypatch):
     net = network()
 
     def leak(participant, request, number):
-        raise ValueError(f"cannot use {participant.X[0, 0]}")
+        if participant.n_rows in ROWS.values():
+            raise ValueError(f"cannot use {participant.X[0, 0]}")
+        return update(participant, request, number)
 
-    monkeypatch.setattr("skfedfs.federation.engine._participant.Participant._update", leak)
+    update = Participant._update
+    monkeypatch.setattr(Participant, "_update", leak)
     with pytest.raises(ClientError, match=r"'north' failed .* ValueError, whose text stays"):
         net.fit(FORWARD)
     cell = str(net.sites["north"].data.data[0, 0])

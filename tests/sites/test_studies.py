@@ -50,9 +50,10 @@ def test_a_search_gives_each_site_the_joint_result_and_its_own_view(network, fil
     expected, rows = in_process(search, files, missing="nan")
     fitted = net.fit(search)
     assert fitted.evidence_.own is None
-    for result in [fitted, *net.results.values()]:
-        np.testing.assert_allclose(result.predict_proba(rows), expected.predict_proba(rows), 1e-6)
+    np.testing.assert_allclose(fitted.predict_proba(rows), expected.predict_proba(rows), 1e-6)
     for name, result in net.results.items():
+        at_home = expected.predict_proba(rows, client_ids=[name] * len(rows))
+        np.testing.assert_allclose(result.predict_proba(rows), at_home, 1e-6)
         own = expected.evidence_.own.query("client == @name")
         assert result.evidence_.own["client"].tolist() == [name, name]
         np.testing.assert_allclose(result.evidence_.own["log_loss"], own["log_loss"], 1e-6)
@@ -306,10 +307,9 @@ def test_a_site_that_was_lost_on_the_way_still_gets_the_result(network, files):
     net.on_the_way = spoil
     with pytest.warns(UserWarning, match="starts again without it"):
         net.fit(pipeline)
-    expected, rows = in_process(pipeline, {name: files[name] for name in ("north", "south")})
-    np.testing.assert_allclose(
-        net.results["west"].predict_proba(rows), expected.predict_proba(rows)
-    )
+    expected, _ = in_process(pipeline, {name: files[name] for name in ("north", "south")})
+    np.testing.assert_allclose(net.results["west"][-1].coef_, expected[-1].coef_)
+    assert list(net.results["west"][-1].site_intercepts_) == ["west"]
 
 
 def test_a_site_that_stays_numbers_its_results_and_reports_alike(tmp_path):
