@@ -9,6 +9,7 @@ import sys
 import sysconfig
 import time
 from contextlib import ExitStack, nullcontext
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import create_autospec
@@ -22,7 +23,8 @@ from skfedfs.cli import main
 from skfedfs.datasets import load_digit_segments
 from skfedfs.flower import Coordinator, _runtime
 from skfedfs.flower._process import Child, free_port
-from skfedfs.io import load_selection
+from skfedfs.io import load_pipeline, load_selection
+from skfedfs.model_selection import make_study
 
 PAGES = [Path(__file__).parents[2] / "docs" / "guide" / name for name in ("sites.md", "network.md")]
 GUIDE = "".join(page.read_text(encoding="utf-8") for page in PAGES)
@@ -43,13 +45,12 @@ def commands(start, port=0):
 
 @pytest.fixture(autouse=True)
 def prepared(tmp_path, monkeypatch):
-    """A folder with the guide's data, keys and policy."""
+    """A folder with the guide's data and keys."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", sysconfig.get_path("scripts"), prepend=os.pathsep)
     exec(blocks("python")[0], {})
     for line in commands("skfedfs keys"):
         assert main(shlex.split(line)[1:]) == 0
-    Path("policy.toml").write_text(blocks("toml")[0])
 
 
 @pytest.mark.flower
@@ -64,10 +65,15 @@ def test_three_sites_and_a_coordinator(tmp_path):
         ]
         for party in reversed(parties):
             assert party.process.wait(PATIENCE) == 0, party.lines
-    expected = fit_in_process(FederatedForwardSelector(5), [f"{name}.csv" for name in SITES])
-    for name, party in zip([*SITES, "selection"], parties, strict=True):
-        assert_same_fit(load_selection(f"{name}.json"), expected)
-        assert all(party.find(rf"\d  {column} ") for column in expected.get_feature_names_out())
+    study = make_study([3, 6], random_state=0)
+    expected = fit_in_process(study, [f"{name}.csv" for name in SITES])
+    chosen = expected.feature_names_in_[expected.best_estimator_["select"].get_support()]
+    for name, party in zip([*SITES, "study"], parties, strict=True):
+        found = load_pipeline(f"{name}.json")
+        assert found.best_score_ == pytest.approx(expected.best_score_, rel=1e-5)
+        assert all(party.find(rf"\d  {column} ") for column in chosen)
+    assert len({party.find("has the code (.*)")[1] for party in parties[:3]}) == 1
+    assert Path("study.html").exists()
 
 
 def test_the_python_snippet(tmp_path, monkeypatch, capsys):
@@ -75,7 +81,8 @@ def test_the_python_snippet(tmp_path, monkeypatch, capsys):
     (tmp_path / "other").mkdir()
     network = Network(tmp_path / "other", {name: f"{name}.csv" for name in SITES})
     stand_in = create_autospec(Coordinator)
-    stand_in.return_value = nullcontext(SimpleNamespace(fit=network.fit))
+    fit = partial(network.fit, encryption="auto")
+    stand_in.return_value = nullcontext(SimpleNamespace(fit=fit))
     monkeypatch.setattr("skfedfs.flower.Coordinator", stand_in)
     monkeypatch.setattr(_runtime, "POLL_SECONDS", 0)
     exec(blocks("{code-block} python")[0], {})
