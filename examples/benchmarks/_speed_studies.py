@@ -85,12 +85,16 @@ def search():
         return fit(make_study(COUNTS), partial(generated, 5000, 40, 5, clients), **parameters)
 
     five, fifty = study(5), study(50)
-    secure = study(50, federation=Federation(encryption=SecureSum()))
+    secure = partial(study, 50, federation=Federation(encryption=SecureSum()))
+    hidden = secure()
     yield Case("50 clients, against 5", fifty, five, at_most=2.5)
     yield Case("With its references, against none", five, study(5, references=False), at_most=2)
     title = "50 clients under a secure sum, against none"
-    yield Case(title, secure, fifty, at_most=1.5)
-    yield Case(title, secure, fifty, figure="MB sent", at_most=2.5)
+    yield Case(title, hidden, fifty, at_most=1.5)
+    yield Case(title, hidden, fifty, figure="MB sent", at_most=2.5)
+    # Under a secure sum no site is fitted alone in this process, so only here is the work the same.
+    bare = secure(references=False), study(50, references=False)
+    yield Case(f"{title}, both without references", *bare, at_most=1.5)
 
 
 def hospitals():
