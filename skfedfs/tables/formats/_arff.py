@@ -136,8 +136,8 @@ def _tidy(text: str) -> str:
 
 def _read_sparse(table: Table, rows: Iterator[Any], numeric: set[int]) -> None:
     """Keep as a sparse matrix the columns in which an omitted value means zero."""
-    codes = {j: level_values(levels) for j, levels in table.levels.items()}
-    codes = {j: code for j, code in codes.items() if code and code[table.levels[j][0]] == 0}
+    values_of = {j: level_values(levels) for j, levels in table.levels.items()}
+    codes = {j: code for j, code in values_of.items() if code and code[table.levels[j][0]] == 0}
     others = [j for j in range(len(table.names)) if j not in numeric and j not in codes]
     check_size(table.path, table.n_rows, len(others))
     # An omitted nominal value is the first one declared.

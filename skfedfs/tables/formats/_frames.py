@@ -91,7 +91,7 @@ def as_text(value: Any) -> str:
     return "" if value is None else str(value)
 
 
-def _coded(codes: Array, values: Any, gap: str = "") -> Cells:
+def _coded(codes: Array, values: Any, *, gap: str = "") -> Cells:
     texts, absent = values.tolist(), codes < 0
     texts = texts if set(map(type, texts)) <= {str} else [*map(as_text, texts)]
     return Cells(np.where(absent, len(texts), codes), texts + [gap] * bool(absent.any()))
