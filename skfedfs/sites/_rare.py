@@ -41,7 +41,9 @@ def in_classes(data: Bunch, classes: Sequence[str]) -> Bunch:
     labels = align(data, data.feature_names, classes, source="The file").target
     rows = np.flatnonzero((_n_with_value(labels, 1) > 0) | (_n_with_value(data.target, 1) != 1))
     per_row = [k for k in ("data", "target", "groups", "sample_weight") if data.get(k) is not None]
-    return Bunch(**data | {key: data[key][rows] for key in per_row})
+    kept = Bunch(**data | {key: data[key][rows] for key in per_row})
+    kept.n_in_rare_classes = labels.shape[0] - len(rows)
+    return kept
 
 
 def _n_with_value(matrix: Matrix, axis: int) -> Array:

@@ -32,7 +32,7 @@ def rehearse(job: Job, unrecorded: bool = False) -> list[Upload]:
 
     With `unrecorded`, some site has said that it does not record every label.
     """
-    estimator = clone(job.estimator)
+    estimator = clone(job.protected(None))
     estimator.set_params(**{k: 0 for k in estimator.get_params() if k.split("__")[-1] == "verbose"})
     features, labels = names_in(job)
     agreed: dict[str, Any] = {

@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.utils import Bunch
 
 from skfedfs._advice import option
-from skfedfs._data import MISSING, Data
+from skfedfs._data import MISSING, RARE_CLASS, Data
 from skfedfs._rows import has_nan
 from skfedfs._utils import dense
 from skfedfs._validation import check_groups, check_labels, check_weights
@@ -114,7 +114,7 @@ class SiteFile:
         weights = check_weights(data.get("sample_weight"), X.shape[0])
         if run.start.weighted != (weights is not None):
             raise RefusedError("either every site has a column of weights, or none has")
-        left_out = {MISSING: data.get("n_dropped", 0)}
+        left_out = {MISSING: data.get("n_dropped", 0), RARE_CLASS: data.get("n_in_rare_classes", 0)}
         rows = Data(X, Y, groups=groups, weights=weights, left_out=left_out)
         if run.private and groups is not None and len(np.unique(groups)) < len(groups):
             self._log(
@@ -164,7 +164,7 @@ class SiteFile:
             for start in ("", "others_")
         )
         odd = own.column[in_other_units(ours, theirs)].tolist()
-        accepted = covered(data.get("options", {}).get("accept"), odd)
+        accepted = covered(data.get("accepted"), odd)
         if odd := [column for column in odd if column not in accepted]:
             raise RefusedError(
                 OTHER_UNIT,

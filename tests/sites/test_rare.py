@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
-from site_helpers import COLUMNS, ESTIMATORS, ROWS, TAGS, altered, said, study, using
+from site_helpers import COLUMNS, ESTIMATORS, ROWS, TAGS, altered, said, searching, study, using
 
 from skfedfs import FederatedForwardSelector, FederatedLogisticRegression
 from skfedfs.federation import ClientError, DifferentialPrivacy, SecureSum
@@ -138,7 +138,8 @@ def test_the_rows_of_a_rare_class_are_left_out(network, files, tmp_path):
     assert list(model.classes_) == ["flu", "gout"]
     assert [site.ledger.runs()[-1]["rows"] for site in net.sites.values()] == [100, 211, 904]
     with pytest.warns(UserWarning, match="leaves out 1 of the labels"):  # on the same rows again
-        net.fit(FederatedLogisticRegression(), multiclass=True, encryption="auto")
+        found = net.fit(searching(study("model"), 2), multiclass=True, encryption="auto")
+    assert found.evidence_.left_out["reason"].tolist() == ["too rare a class"]
 
 
 def test_a_fit_needs_a_label(network, files, tmp_path):
