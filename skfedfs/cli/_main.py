@@ -12,10 +12,20 @@ from typing import Any, NoReturn
 
 from skfedfs._advice import wording
 from skfedfs._version import __version__
-from skfedfs.cli import _check, _compare, _demo, _disclosure, _select, _site, _sites, _transform
+from skfedfs.cli import (
+    _check,
+    _compare,
+    _demo,
+    _disclosure,
+    _select,
+    _site,
+    _sites,
+    _transform,
+    _validate,
+)
 from skfedfs.cli._options import as_flag, with_flags
 
-_COMMANDS = (_demo, _check, _select, _transform, _compare, _sites, _site, _disclosure)
+_COMMANDS = (_demo, _check, _select, _transform, _validate, _compare, _sites, _site, _disclosure)
 
 
 class _Parser(argparse.ArgumentParser):

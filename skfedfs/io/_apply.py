@@ -13,7 +13,7 @@ from sklearn.utils import Bunch, get_tags
 
 from skfedfs._advice import option
 from skfedfs._rows import has_nan
-from skfedfs._utils import Matrix, dense
+from skfedfs._utils import Array, Matrix, dense
 from skfedfs.federation import Step
 from skfedfs.io._names import fit_own_model, needed_columns, steps_in, through_steps
 from skfedfs.io._outside import rows_without_risk
@@ -56,7 +56,7 @@ def transform_file(
     data : Bunch
         ``data`` and ``feature_names``, and with `labels` also ``target`` and ``target_names``.
     """
-    result = _opened(result)
+    result = opened(result)
     if not (steps := [step for step in steps_in(result) if not is_classifier(step)]):
         raise ValueError("The result is a model on all columns. Use it to predict.")
     if n_features_to_select is not None:
@@ -101,7 +101,19 @@ def predict_file(
         value far outside what the study saw, gets NaN and a warning, unless `accept` covers the
         columns.
     """
-    result = _opened(result)
+    result = ready_to_predict(result, train, options, log)
+    options |= {"labels": False, "id_column": id_column}
+    data, _, risks = read_and_predict(result, path, options, log)
+    return pd.DataFrame(
+        risks,
+        index=None if id_column is None else pd.Index(data.row_ids, dtype=object, name=id_column),
+        columns=label_names(result),
+    )
+
+
+def ready_to_predict(result: Any, train: Any, options: dict[str, Any], log: Log) -> Any:
+    """Open a result that has a model. One that stays at each site is fitted on the file `train`."""
+    result = opened(result)
     if not is_classifier(model := steps_in(result)[-1]):
         raise ValueError(
             "The result holds no model. Run the study with --model, or use it to transform."
@@ -117,20 +129,26 @@ def predict_file(
         data, X, _ = _read(result, train, options, log, complete=True)
         labels = getattr(result, "label_names_", data.target_names)
         fit_own_model(result, X, align(data, data.feature_names, labels, source=str(train)).target)
+    return result
 
-    options |= {"labels": False, "id_column": id_column}
+
+def read_and_predict(
+    result: Any, path: Any, options: dict[str, Any], log: Log
+) -> tuple[Bunch, Matrix, Array]:
+    """Return the loaded file, its rows as they reach the model, and their risks or NaN."""
     data, X, _ = _read(result, path, options, log, complete=True)
-    X = through_steps(result, X)
-    risks = model.predict_proba(X) if local else model._apply(X)
+    X, model = through_steps(result, X), steps_in(result)[-1]
+    risks = model._apply(X) if isinstance(model, Step) else model.predict_proba(X)
     risks[rows_without_risk(result, data, path, options.get("accept"))] = np.nan
-    return pd.DataFrame(
-        risks,
-        index=None if id_column is None else pd.Index(data.row_ids, dtype=object, name=id_column),
-        columns=[str(name) for name in getattr(result, "label_names_", model.classes_)],
-    )
+    return data, X, risks
 
 
-def _opened(result: Any) -> Any:
+def label_names(result: Any) -> list[str]:
+    """Name the columns of a result's probabilities."""
+    return [str(name) for name in vars(result).get("label_names_", steps_in(result)[-1].classes_)]
+
+
+def opened(result: Any) -> Any:
     """Return a result that may be changed."""
     saved = isinstance(result, str | os.PathLike)
     if not steps_in(result := load_pipeline(result) if saved else copy.deepcopy(result)):

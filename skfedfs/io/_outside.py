@@ -19,12 +19,9 @@ _REACH = 5
 def rows_without_risk(result: Any, data: Bunch, file: Any, accept: Any) -> Array:
     """Mark the rows with no data or a value far outside the study's, and warn of them."""
     X, names = data.data, data.feature_names
-    if sparse.issparse(X) or covered(accept, ["*"]):
+    if sparse.issparse(X) or not names or covered(accept, ["*"]):
         return np.zeros(X.shape[0], dtype=bool)
-    ranges, accepted = _usual_ranges(result), covered(accept, names)
-    unknown = -np.inf, np.inf
-    low, high = np.array([unknown if n in accepted else ranges.get(n, unknown) for n in names]).T
-    reach = np.where(high > low, _REACH * (high - low), np.inf)
+    low, high, reach = ranges_of(result, names, accept)
     far, empty = (low - reach > X) | (high + reach < X), np.isnan(X).all(axis=1)
     if len(rows := np.flatnonzero(far.any(axis=1))):
         at, columns = far[rows[0]].argmax(), [names[j] for j in np.flatnonzero(far.any(axis=0))]
@@ -42,6 +39,14 @@ def rows_without_risk(result: Any, data: Bunch, file: Any, accept: Any) -> Array
             stacklevel=3,
         )
     return far.any(axis=1) | empty
+
+
+def ranges_of(result: Any, names: list[str], accept: Any) -> tuple[Array, Array, Array]:
+    """Return the ends of each column's usual range, and how far beyond them a value gets a risk."""
+    ranges, accepted, unknown = _usual_ranges(result), covered(accept, names), (-np.inf, np.inf)
+    ends = [unknown if name in accepted else ranges.get(name, unknown) for name in names]
+    low, high = np.reshape(ends, (-1, 2)).T
+    return low, high, np.where(high > low, _REACH * (high - low), np.inf)
 
 
 def _usual_ranges(result: Any) -> dict[str, tuple[float, float]]:

@@ -192,6 +192,6 @@ def _restore_steps(estimator: Any, document: dict[str, Any]) -> None:
 def _restore_own(step: Step, own: dict[str, Any], n_labels: int) -> None:
     parts = {client: np.array(part, dtype=np.float64) for client, part in own["parts"].items()}
     check_arrays(parts, dict.fromkeys(parts, (n_labels,)))
-    if not step.has_own_part or own["home"] not in (None, *parts):
+    if not is_classifier(step) or own["home"] not in (None, *parts):
         raise ValueError("its sites' own parts do not fit its model")
     step.own_parts, step.home = parts, own["home"]
