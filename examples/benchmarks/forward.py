@@ -1,6 +1,6 @@
 """Forward selection: its false discoveries, and its accuracy beside pooled selectors.
 
-python examples/benchmarks/forward.py [discoveries] [shuffled] [defaults] [accuracy] [curves]
+python examples/benchmarks/forward.py [discoveries] [shuffled] [defaults] [accuracy]
 """
 
 import argparse
@@ -11,20 +11,19 @@ import pandas as pd
 from _common import HEADLINE_K, OTHERS, YAHOO, average_precision, split, top, write_table
 from _designs import DESIGNS, draw
 from _factorial import runs
-from _pooled_rivals import RIVALS as TABLE_RIVALS
-from _pooled_rivals import knockoffs
 from _tables import table
+from hidimstat import ModelXKnockoff
+from hidimstat.samplers import GaussianKnockoffs
 from scipy import sparse
 from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.feature_selection import chi2
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import MultiTaskLasso
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import StandardScaler, scale
 from threadpoolctl import threadpool_limits
 
 from skfedfs import FederatedForwardSelector, FederatedLogisticRegression, metrics
 from skfedfs._utils import dense, varying_columns
-from skfedfs.evaluation import make_split
 
 SEEDS = range(5)
 TEXT = [*YAHOO, "enron", "medical", "bibtex", "VirusGO"]
@@ -114,7 +113,7 @@ def accuracy():
     write_table("forward_accuracy", means.loc[[*YAHOO, means.index[-2], *OTHERS, means.index[-1]]])
 
 
-def defaults():
+def defaults(seeds=SEEDS):
     choices = {'`site_effects="keep"`': {"site_effects": "keep"}, "defaults": {}}
 
     def measure(name, seed, parameters):
@@ -128,9 +127,22 @@ def defaults():
             "ML-kNN on pooled rows": average_precision(data, kept),
         }
 
-    found = runs("forward defaults", measure, name=YAHOO, seed=SEEDS, parameters=choices)
+    found = runs("forward defaults", measure, name=YAHOO, seed=seeds, parameters=choices)
     means = found.drop(columns=["name", "seed"]).groupby("parameters", sort=False).mean()
-    write_table("forward_defaults", means)
+    write_table("forward_defaults", means.assign(seeds=len(seeds)))
+
+
+def knockoffs(X, Y, sites, fdr, seed):
+    """Return the list that hidimstat's Gaussian knockoffs give, with a multi-task lasso.
+
+    Columns and labels are centred within sites, and a missing value is its site's mean.
+    """
+    X, Y = (pd.DataFrame(each).astype(float) for each in (X, Y))
+    X, Y = (scale((each - each.groupby(sites).transform("mean")).fillna(0)) for each in (X, Y))
+    copies = GaussianKnockoffs().fit(X).sample(random_state=seed)[0]
+    lasso = MultiTaskLasso(2 / np.sqrt(len(X))).fit(np.c_[X, copies], Y)
+    lead = np.subtract(*np.split(np.linalg.norm(lasso.coef_, axis=0), 2))
+    return np.flatnonzero((lead > 0) & (lead >= ModelXKnockoff.knockoff_threshold(lead, fdr)))
 
 
 def discoveries(seeds=range(1000, 1020)):
@@ -184,37 +196,8 @@ def shuffled(seeds=range(1000, 1020)):
     write_table("forward_shuffled", pd.DataFrame.from_dict(rows, "index").rename_axis("data"))
 
 
-def curves():
-    def measure(name, seed, method):
-        data = table(name)
-        rows = make_split(np.arange(len(data.X))[:, None], data.Y, seed)
-        train, test = (data.X[at.ravel().astype(int)] for at in (rows.X_train, rows.X_test))
-        imputer = SimpleImputer(keep_empty_features=True)
-        filled, test, Y = imputer.fit_transform(train), imputer.transform(test), rows.Y_train
-        if method in TABLE_RIVALS:
-            kept = np.sort(TABLE_RIVALS[method](filled, Y, 10, seed)[:10])
-        else:
-            selector = FederatedForwardSelector(10, terms=method, site_effects="keep")
-            X = filled if method == "linear" else train
-            kept = selector.fit(X, Y, rows.client_ids).get_support(indices=True)
-        trees = ExtraTreesRegressor(100, max_features="sqrt", min_samples_leaf=2, random_state=seed)
-        scores, tagged = (
-            trees.fit(filled[:, kept], Y).predict(test[:, kept]),
-            rows.Y_test.any(axis=1),
-        )
-        return {"score": metrics.average_precision(rows.Y_test[tagged], scores[tagged])}
-
-    titles = {terms: f'forward, `"{terms}"`' for terms in ("linear", "curves", "pairs")}
-    titles |= {name: f"{name}, pooled" for name in TABLE_RIVALS}
-    names = ["emotions", "scene", "birds", "infarction"]
-    found = runs("forward curves", measure, name=names, seed=range(3), method=titles)
-    means = found.pivot_table("score", "method", "name", sort=False).rename(titles)
-    means["mean"] = means.mean(axis=1)
-    write_table("forward_curves", means.rename_axis(index="selection", columns=None), 3)
-
-
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (discoveries, shuffled, defaults, accuracy, curves)}
+    parts = {part.__name__: part for part in (discoveries, shuffled, defaults, accuracy)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; by default all")
     chosen = parser.parse_args().parts or parts

@@ -43,7 +43,7 @@ def table(route):
             for reading, gap in {"as 0": 0.0, "as NaN": np.nan}.items():
                 shares = []
                 for seed in SEEDS[route]:
-                    each = variant(selector, n_features_to_select=12, random_state=seed)
+                    each = variant(selector, n_features_to_select=12, scale=None, random_state=seed)
                     size = 1200, 80
                     if route == "private":
                         privacy, size = DifferentialPrivacy(4.0, test_seed=seed), (3000, 30)

@@ -18,6 +18,8 @@ from skfedfs.summaries import BEND, Curves, mean_of, weighted_blocks
 
 #: The most products that a request may ask for.
 PRODUCTS = 256
+#: An array of more rows is read as if it were this wide: about 1,000 rows, which stay in the cache.
+_TALL, _TALL_WIDTH = 50_000, 2000
 
 
 def checked(
@@ -116,6 +118,8 @@ class Terms:
         """
         shift = self.arrays.get("shift") if shifted else None
         width += 2 * len(self.factors) + (0 if sparse.issparse(X) else 2 * len(self))
+        if X.shape[0] > _TALL and not sparse.issparse(X):
+            width = max(width, _TALL_WIDTH)
         for x, y, w in weighted_blocks(X, Y, weights=weights, width=width):
             if w is not None and not w.all():
                 x, y, w = (each[np.flatnonzero(w)] for each in (x, y, w))
