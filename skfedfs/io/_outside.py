@@ -23,6 +23,9 @@ def rows_without_risk(result: Any, data: Bunch, file: Any, accept: Any) -> Array
         return np.zeros(X.shape[0], dtype=bool)
     low, high, reach = ranges_of(result, names, accept)
     far, empty = (low - reach > X) | (high + reach < X), np.isnan(X).all(axis=1)
+    # Well below a positive range, 0 and -1 are codes for a missing value.
+    floor = np.where(low > 0, low - reach / (4 * _REACH), -np.inf)
+    far |= (floor > X) & (X <= 0) & (np.trunc(X) == X)
     if len(rows := np.flatnonzero(far.any(axis=1))):
         at, columns = far[rows[0]].argmax(), [names[j] for j in np.flatnonzero(far.any(axis=0))]
         warnings.warn(

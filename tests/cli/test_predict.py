@@ -49,6 +49,11 @@ def test_a_row_far_outside_or_empty_gets_no_risk(capsys):
     assert predict(capsys, text, "--accept *")[0].ill.notna().all()
 
 
+def test_a_code_below_a_positive_range_gets_no_risk(capsys):
+    for cell, is_code in [("-1", True), ("0", True), ("8", False)]:
+        assert predict(capsys, f"crp,ward\n{cell},x\n")[0].ill.isna().tolist() == [is_code]
+
+
 def test_ids_stay_as_typed_but_run_no_formula(capsys):
     ids = ["007", "7.0", "-5", "a  b", 'x,"y"', "é" * 5000, "=1+1"]
     text = pd.DataFrame({"who": ids, "crp": 60, "ward": "x"}).to_csv(index=False)

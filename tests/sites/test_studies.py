@@ -68,7 +68,7 @@ def test_a_site_doubts_its_own_unit_beside_the_totals(network, files, tmp_path, 
     with pytest.raises(ValueError, match="At 'west', a column may be in another unit"):
         net.fit(search)
     assert "'sensor_1' differ by one factor" in " ".join(net.log) and "west" not in net.results
-    net.restart("west", load_file(files["west"], "tags", accept="sensor_1"))
+    net.restart("west", load_file(files["west"], "tags", site={"accept": "sensor_1"}))
     net.fit(search)
     assert "west" in net.results
 
