@@ -14,7 +14,7 @@ from skfedfs._data import MISSING, Data
 from skfedfs._rows import has_nan
 from skfedfs._targets import TargetFormat
 from skfedfs._validation import check_client_ids, check_groups, check_labels, check_weights
-from skfedfs.federation import Setting, build_run, simulate, steps_of
+from skfedfs.federation import Planner, Setting, build_run, simulate, steps_of
 from skfedfs.tables import listed
 
 
@@ -38,6 +38,13 @@ def fit_files(estimator: Any, data: Bunch, args: argparse.Namespace) -> Any:
         raise ValueError("--multiclass needs exactly one label in every row.")
     if is_classifier(estimator) and data.labels_from_tags and not args.multiclass:
         _warn_of_classes(Y, data)
+    repeats = data.groups is not None and len(set(data.groups)) < X.shape[0]
+    if repeats and args.epsilon is not None and not isinstance(estimator, Planner):  # which refuses
+        warnings.warn(
+            "Some patients have several rows, but the privacy guarantee is for single rows. Keep "
+            "one row of each.",
+            stacklevel=2,
+        )
     rows = Data(
         X,
         Y,

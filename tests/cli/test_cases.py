@@ -106,3 +106,11 @@ def test_noise_that_repeats_over_visits_gives_an_empty_list_that_still_predicts(
     evidence, said = select(visits, "--labels ill --ignore patient_id")
     assert evidence.columns == [] and said.out.startswith("The list is empty")
     assert main(["report", "study.json", "-o", "study.html"]) == 0
+
+
+def test_a_private_selection_warns_of_a_patient_with_several_rows(select, capsys):
+    table = measurements(np.random.default_rng(0), 60, 2)
+    table.assign(patient=table.index // 3, ill=table.index % 2).to_csv("rows.csv", index=False)
+    command = "select rows.csv --labels ill --group-column patient --epsilon 1"
+    assert main(command.split()) == 0
+    assert "the privacy guarantee is for single rows" in capsys.readouterr().err
