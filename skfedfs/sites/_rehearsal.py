@@ -50,7 +50,8 @@ def rehearse(job: Job, unrecorded: bool = False) -> list[Upload]:
         scores = X[:, np.arange(n_labels) % width] + rng.normal(size=(_ROWS, n_labels))
         Y = scores == scores.max(axis=1, keepdims=True) if job.multiclass else scores > 0
         run = agreed_run(clone(estimator), agreed, None)
-        hosts[name] = Host(name, Data(X, Y.astype(np.float64)), run)
+        patients = None if run.private else np.arange(_ROWS) // 2
+        hosts[name] = Host(name, Data(X, Y.astype(np.float64), groups=patients), run)
 
     uploads: list[Upload] = []
 

@@ -102,7 +102,7 @@ class FederatedLogisticRegression(BaseFederatedClassifier, WeightedEstimator):
         "threshold": [Interval(Real, 0, 1, closed="neither"), StrOptions({"f1"})],
         "max_iter": [COUNT],
     }
-    takes_unrecorded = keeps_dtype = takes_weights = True
+    takes_unrecorded = keeps_dtype = takes_weights = takes_groups = True
     disclosure = DISCLOSURE
 
     def __init__(

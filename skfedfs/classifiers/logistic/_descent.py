@@ -9,8 +9,8 @@ from skfedfs.classifiers.logistic._likelihood import cut, solved
 from skfedfs.classifiers.logistic._penalty import TunedPenalty, tuned_precisions
 from skfedfs.federation import Arrays, Total
 
-#: What a request asks for beside the gradients.
-NOTHING, DIAGONAL, HESSIAN = range(3)
+#: What a request asks for beside the gradients, or with PAIRS in their place.
+NOTHING, DIAGONAL, HESSIAN, PAIRS = range(4)
 #: The rounds after which penalties are tuned: with Hessians, and with their diagonals.
 _TUNING = {True: range(6), False: range(2, 15, 2)}
 #: Tuning ends early once its step would gain less than this, and no precision moves by a fifth.
@@ -18,12 +18,20 @@ _TUNED = 0.2
 _UPDATES_PER_ROUND = 3
 #: The shift of the pooled intercept is found once its step is this short.
 _SHIFTED = 0.02
-_PAIRS = 20
+_MEMORY = 20
 #: A Hessian is used again until the weights have moved this many standard errors. One that only
 #: guides a tuned fit lasts for this many roots of the loss, which is about a third of a logit.
 _DRIFT = {False: 0.01, True: 0.15}
 #: It is also renewed once the log of a precision has moved this far.
 _PRECISION_DRIFT = 0.3
+
+
+def unpacked(triangles: Array, size: int) -> Array:
+    """Return the symmetric matrices whose lower triangles these are."""
+    rows, columns = np.tril_indices(size)
+    places = np.empty((size, size), dtype=np.intp)
+    places[rows, columns] = places[columns, rows] = np.arange(len(rows))
+    return triangles.take(places, axis=1)
 
 
 class Descent:
@@ -99,6 +107,11 @@ class Descent:
         """Return the inverse of each penalised Hessian, after a run of Newton's method."""
         return np.linalg.inv(self._penalised(np.arange(len(self.labels))))
 
+    def ask_for_pairs(self) -> Arrays:
+        """Return the request for all problems' `pair_products`, after a run."""
+        self._open, self._steps = np.arange(len(self.labels)), np.zeros_like(self._steps)
+        return self._request(PAIRS)
+
     def _spread(self, penalty: Array) -> Array:
         """Give every output the penalty of each term, and its constant none."""
         spread = np.zeros((len(self.labels), *self._shape))
@@ -138,7 +151,7 @@ class Descent:
         self._lengths[at] = np.where(better, 1.0, self._lengths[at] * least.clip(0.2, 0.5))
         if not (first or self.newton):
             pair = step * self._comparable[at, None], gradients - before + penalty * step
-            self._pairs = [*self._pairs[1 - _PAIRS :], pair]
+            self._pairs = [*self._pairs[1 - _MEMORY :], pair]
         moved = at[better]
         self._comparable[moved] = True
         self.weights[moved], self._gradients[moved] = tried[better], gradients[better]
@@ -146,10 +159,7 @@ class Descent:
         if "sites" in sums:
             self._sites[:, moved] = sums["sites"][:, better]
         if "curvature" in sums and self.newton:
-            rows, columns = np.tril_indices(tried.shape[1])
-            places = np.empty((tried.shape[1],) * 2, dtype=np.intp)
-            places[rows, columns] = places[columns, rows] = np.arange(len(rows))
-            self._curvatures[moved] = sums["curvature"][better].take(places, axis=1)
+            self._curvatures[moved] = unpacked(sums["curvature"][better], tried.shape[1])
         elif "curvature" in sums:
             self._curvatures[moved] = sums["curvature"][better].clip(min=0)
         return better

@@ -16,7 +16,7 @@ from skfedfs._utils import Array, Matrix, dense
 #: A column is centred before any product if its mean lies this many deviations from zero.
 _FAR = 30.0
 #: Sparse rows give their Hessians faster than dense ones if less than this share is stored.
-_SPARSE_HESSIANS = 0.05
+_SPARSE_HESSIANS = 0.08
 #: Up to this many entries, all problems' Hessians are one product.
 _AT_ONCE = 2**16
 

@@ -14,6 +14,9 @@ DISCLOSURE = Disclosure(
         "losses": "for each label, the summed error of the model that is being tried",
         "gradients": "the sum of each column, with each row weighted by the model's error on it",
         "curvature": "sums of products of columns, weighted by the model's doubt about each row",
+        "repeated": "whether at least five patients here have several rows; if so, one more "
+        "round sums products of the errors and columns in each two rows of a patient",
+        "pairs": "sums of products of the errors and columns in each two rows of a patient",
         "sites": "for each label, the square of this site's intercept, and how certain that is",
         "pooled": "for each label, how far the cases here differ from those that the model expects",
         "risks": "for each label, how many rows with and without it have each predicted risk",

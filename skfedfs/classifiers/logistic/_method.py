@@ -14,9 +14,10 @@ from functools import cached_property, partial
 import numpy as np
 from scipy import sparse
 
+from skfedfs._rows import take
 from skfedfs._utils import Array, Matrix
 from skfedfs.classifiers.logistic._basis import Bends
-from skfedfs.classifiers.logistic._descent import DIAGONAL, HESSIAN, NOTHING
+from skfedfs.classifiers.logistic._descent import DIAGONAL, HESSIAN, NOTHING, PAIRS
 from skfedfs.classifiers.logistic._design import Design, LazyDesign
 from skfedfs.classifiers.logistic._likelihood import (
     chances_of,
@@ -27,6 +28,7 @@ from skfedfs.classifiers.logistic._likelihood import (
     solved,
 )
 from skfedfs.classifiers.logistic._problem import Options, Problem
+from skfedfs.classifiers.logistic._repeated_rows import pair_products, repeated_rows
 from skfedfs.classifiers.logistic._server import EDGES, Server
 from skfedfs.federation import Arrays, ClientHalf, Method, Plan, ServerHalf, Setting, check_arrays
 from skfedfs.summaries import (
@@ -150,6 +152,9 @@ class _Rounds(Method, ClientHalf):
             shapes["curvature"] = count, size
         elif asked == HESSIAN and problem.has_hessians:
             shapes["curvature"] = count, size * (size + 1) // 2
+            shapes |= {} if problem.setting.for_scoring else {"repeated": ()}
+        elif asked == PAIRS and problem.has_hessians and not problem.setting.for_scoring:
+            shapes = {"pairs": (count, size * (size + 1) // 2)}
         elif asked != NOTHING:
             raise ValueError("The request's 'curvature' is none that this model sends.")
         unitless = tuple(name for name in shapes if name != "losses")
@@ -170,6 +175,48 @@ class _Rounds(Method, ClientHalf):
         request: Arrays,
         rng: np.random.Generator,
         weights: Array | None = None,
+        groups: Array | None = None,
+    ) -> Arrays:
+        if request.get("curvature") == PAIRS:
+            return {"pairs": self._pairs(X, Y, weights, groups, state, request)}
+        upload = self._answer(X, Y, weights, state, request)
+        if request.get("curvature") == HESSIAN and not self.problem.setting.for_scoring:
+            upload["repeated"] = np.array(float(any(repeated_rows(groups, 1))))
+        return upload
+
+    def _pairs(
+        self,
+        X: Matrix,
+        Y: Matrix,
+        weights: Array | None,
+        groups: Array | None,
+        state: Arrays,
+        request: Arrays,
+    ) -> Array:
+        problem, labels, point = self.problem, request["labels"], request["weights"].copy()
+        products, absorbed = np.zeros((len(labels), len(self._lower))), None
+        if not (parts := list(repeated_rows(groups, 4 * problem.size))):
+            return products
+        if "precisions" in request:
+            read = partial(self._blocks, X, Y, weights, state, labels)
+            rows = [(design.times(point), *rest) for design, *rest in read()]
+            start, ridge = np.zeros((*labels.shape, 1)), request["precisions"]
+            point[:, :, -1:] += site_intercepts(rows, ridge, start)[0]
+            hessians = sum(d.hessians(chances_of(d.times(point)), n) for d, _, n in read())
+            constants = slice(point.shape[2] - 1, None, point.shape[2])
+            edge = np.asarray(hessians)[:, constants]
+            absorbed = solved(edge[:, :, constants], ridge[:, None, None], edge)
+        for at, starts in parts:
+            design = problem.design(take(X, at))
+            truth, counts = outcomes(take(Y, at), None if weights is None else weights[at])
+            errors = chances_of(design.times(point)) - truth[labels]
+            errors *= 1.0 if counts is None else counts[labels[:, :1]]
+            found = pair_products(design.terms, errors, starts, absorbed)
+            products += found.reshape(len(labels), -1)[:, self._lower]
+        return products
+
+    def _answer(
+        self, X: Matrix, Y: Matrix, weights: Array | None, state: Arrays, request: Arrays
     ) -> Arrays:
         read = partial(self._blocks, X, Y, weights, state, request["labels"])
         if "curvature" not in request:

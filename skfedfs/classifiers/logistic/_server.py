@@ -9,9 +9,10 @@ from sklearn.exceptions import ConvergenceWarning
 
 from skfedfs._utils import Array
 from skfedfs.classifiers.logistic._basis import Bends
-from skfedfs.classifiers.logistic._descent import Descent
+from skfedfs.classifiers.logistic._descent import Descent, unpacked
 from skfedfs.classifiers.logistic._penalty import SITE_VARIANCE, TunedPenalty
 from skfedfs.classifiers.logistic._problem import Problem
+from skfedfs.classifiers.logistic._repeated_rows import sandwich
 from skfedfs.federation import Arrays, ServerHalf, Total
 
 #: The log-odds that are tried as thresholds.
@@ -47,6 +48,7 @@ class Server(ServerHalf):
         self._by_site = problem.by_site & (len(sizes) > 1)
         self._corrections = np.where(self._by_site, small_site_factor(sizes), 1.0)[:, None, None]
         self._fit: Descent | None = None
+        self._repeated = False
         self._course = self._run()
         self._request = next(self._course, None)
         self.has_result = self._request is None
@@ -62,6 +64,7 @@ class Server(ServerHalf):
 
     def receive(self, total: Total) -> None:
         self._rounds_left -= 1
+        self._repeated |= bool(total.arrays.get("repeated", 0) > 0.5)
         try:
             self._request = self._course.send(total)
         except StopIteration:
@@ -98,7 +101,12 @@ class Server(ServerHalf):
             if last.converged and not last.newton:
                 yield from last.run(True, _UNSHRUNK, self._rounds_left)
             if last.converged:
-                self._keep_covariance(last.covariances() * self._corrections)
+                covariances = last.covariances()
+                if self._repeated:
+                    total = yield last.ask_for_pairs()
+                    pairs = unpacked(total.arrays["pairs"], problem.size)
+                    covariances = sandwich(covariances, pairs)
+                self._keep_covariance(covariances * self._corrections)
                 if last is not fit:
                     unshrunk = last.weights.reshape(start.shape) * self._corrections
                     self.model["unshrunk"] = self._in_basis(unshrunk)[0]

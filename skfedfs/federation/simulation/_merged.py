@@ -59,7 +59,10 @@ class _MergedRows(ClientRows):
         """Return what gives the sum of all answers to a stage's packet, if its method merges."""
         run, fold = self.run, self.run.stages[index].fold
         method, sizes = run.method(index), [client.size(fold) for client in self._clients]
-        grouped = self.data.groups is not None and run.stages[index].estimator.takes_groups
+        step = run.stages[index].estimator
+        # A model needs groups only for its intervals, and a fold's model has none.
+        predicts = step.role == "classifier" and run.setting(index).for_scoring
+        grouped = self.data.groups is not None and step.takes_groups and not predicts
         own = any(run.stages[j].local or run.step(j).has_own_part for j in run.before(index))
         if grouped or own or not method.merges:
             return None

@@ -15,7 +15,7 @@ from sklearn.pipeline import make_pipeline
 from statsmodels.discrete.conditional_models import ConditionalLogit
 
 from skfedfs import FederatedLogisticRegression, FederatedScaler
-from skfedfs.classifiers.logistic import _problem
+from skfedfs.classifiers.logistic import _problem, _repeated_rows
 from skfedfs.datasets import load_files
 from skfedfs.federation import Federation, SecureSum
 from skfedfs.federation.engine._folds import deal_parts
@@ -105,6 +105,35 @@ def test_small_sites_give_the_odds_ratios_of_conditional_regression(sizes):
     expected = ConditionalLogit(y, X, groups=ids).fit(disp=0)
     found = np.log(FederatedLogisticRegression().fit(X, y, ids).effects(0, 1).iloc[0, 2:])
     assert_allclose(found, [*expected.params, *expected.conf_int()[0]], atol=0.4 * expected.bse[0])
+
+
+@pytest.mark.parametrize("encryption", [None, SecureSum()])
+@pytest.mark.parametrize("site_effects", ["auto", "keep"])
+def test_intervals_allow_for_several_rows_of_a_patient(site_effects, encryption, monkeypatch):
+    monkeypatch.setattr(_repeated_rows, "BLOCK_ENTRIES", 2000)
+    rng = np.random.default_rng(0)
+    patient = rng.permutation(np.repeat(np.arange(900), rng.integers(1, 7, 900)))
+    ids, (trait, frailty) = patient % 3, rng.normal(size=(2, 900))[:, patient]
+    X = np.c_[trait + ids, rng.normal(size=len(ids))]
+    y = 1 * (X.sum(axis=1) / 2 + 2 * frailty + rng.logistic(size=len(ids)) > 1)
+    sites = np.eye(3)[ids] if site_effects == "auto" else np.ones(len(ids))
+    fit = sm.Logit(y, np.c_[X, sites]).fit
+    expected = fit(disp=0, cov_type="cluster", cov_kwds={"groups": patient}).bse[:2]
+    assert expected[0] > 1.3 * fit(disp=0).bse[0]
+    model = FederatedLogisticRegression(site_effects=site_effects)
+    search = FederatedGridSearchCV(model, {}, cv=2, references=False)
+    search.set_params(federation=Federation(encryption=encryption)).fit(X, y, ids, groups=patient)
+    assert_allclose(search.best_estimator_.standard_errors_[0], expected, rtol=0.03)
+
+
+def test_copies_of_every_row_leave_the_intervals_of_classes_as_they_were():
+    X, y, ids = trial(n_rows=1200)
+    y = y + trial(1, n_rows=1200)[1]
+    once = FederatedLogisticRegression().fit(X, y, ids).standard_errors_
+    search = FederatedGridSearchCV(FederatedLogisticRegression(), {}, cv=2, references=False)
+    X, y, ids, patient = (np.repeat(each, 2, axis=0) for each in (X, y, ids, np.arange(1200)))
+    search.fit(X, y, ids, groups=patient)
+    assert_allclose(search.best_estimator_.standard_errors_, once, rtol=0.04)
 
 
 def test_a_new_site_is_recalibrated_on_its_own_rows():

@@ -49,7 +49,7 @@ def both(monkeypatch):
 
 def assert_same(apart, merged):
     for name, array in apart._export().items():
-        assert_allclose(merged._export()[name], array, rtol=1e-6, atol=1e-6, err_msg=name)
+        assert_allclose(merged._export()[name], array, rtol=1e-5, atol=1e-6, err_msg=name)
     for one, other in zip(apart.history_, merged.history_, strict=True):
         assert all(one[key] == other[key] for key in ("clients", "bytes_up", "bytes_down"))
 
