@@ -19,7 +19,7 @@ MEASURES = {
 }
 #: Sites, their mean number of patients, and the rows of each patient.
 DESIGNS = [(3, 600, 1), (5, 150, 3), (20, 120, 1), (60, 20, 1)]
-N_LABELS, SEEDS = 100, range(4)
+N_LABELS, SEEDS = 100, range(3)
 WEIGHTS = np.array([0.9, 0.6, 0.4, 0])
 POPULATION = qmc.MultivariateNormalQMC(np.zeros(4), seed=0).random(2048)
 

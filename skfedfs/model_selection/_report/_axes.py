@@ -30,11 +30,13 @@ class Axis:
         return round(self.start + share * (self.end - self.start), 1)
 
     def ticks(self, most: int = 6) -> list[float]:
-        """Return round values within the axis."""
+        """Return up to about `most` round values within the axis, and at least two."""
         unit = 10 ** math.floor(math.log10((self.high - self.low) / most))
         step = next(m * unit for m in (1, 2, 5, 10) if (self.high - self.low) / (m * unit) <= most)
         first, last = math.ceil(self.low / step - 1e-9), math.floor(self.high / step + 1e-9)
-        return [round(step * number, 12) for number in range(first, last + 1)]
+        if last <= first:
+            return self.ticks(most + 1)
+        return [float(f"{step * number:.12g}") for number in range(first, last + 1)]
 
     def powers(self) -> list[float]:
         """Return round values within a logarithmic axis."""

@@ -1,6 +1,7 @@
 """Gathering what the report of a study shows about each outcome."""
 
 import math
+from collections.abc import Callable
 from contextlib import suppress
 from itertools import groupby
 from operator import itemgetter
@@ -64,6 +65,11 @@ def _outcome(search: Any, j: int, name: str, figures: Row | None, own: Row) -> B
     )
     if figures and not math.isfinite(figures["events"]):
         return found
+    places = {column: at for at, column in enumerate(evidence.columns or [])}
+
+    def place(column: str) -> int:
+        return places.get(column, len(places))
+
     forest = _forest(own["performance"][0], own["sites"], between) if between else None
     drawn = [(key, list(rows)) for key, rows in groupby(own["curves"], itemgetter("column"))]
     found.update(
@@ -71,11 +77,11 @@ def _outcome(search: Any, j: int, name: str, figures: Row | None, own: Row) -> B
         decisions=own["decisions"],
         forest=forest,
         cohort=_cohort(own["cohort"], evidence.profile),
-        effects=_clearest(own["effects"], evidence.columns or []),
+        effects=sorted(_clearest(own["effects"]), key=lambda each: place(each["column"])),
         n_effects=len(own["effects"]),
-        curves=drawn[:_MOST_CURVES],
+        curves=sorted(drawn, key=lambda each: place(each[0]))[:_MOST_CURVES],
         odds_axis=_odds_axis(own["curves"]),
-        equation=own["equation"] and _equation(search, j, own["equation"], own["sites"]),
+        equation=own["equation"] and _equation(search, j, own["equation"], own["sites"], place),
     )
     found.has_details = any(found[key] for key in ("points", "forest", "effects", "equation"))
     return found
@@ -114,19 +120,15 @@ def _cohort(rows: list[Row], profile: pd.DataFrame | None) -> list[Row]:
     ]
 
 
-def _clearest(effects: list[Row], order: list[str]) -> list[Row]:
-    """Keep the effects whose interval, or else ratio, lies farthest from 1, in the list's order."""
+def _clearest(effects: list[Row]) -> list[Row]:
+    """Keep the effects whose interval, or else ratio, lies farthest from 1."""
 
     def nearness(effect: Row) -> float:
         ends = np.nan_to_num([effect["low"], effect["high"]], nan=effect["odds_ratio"])
         return min(1 / max(ends[0], 1e-300), ends[1])
 
-    places = {name: place for place, name in enumerate(order)}
     kept = sorted(range(len(effects)), key=lambda at: nearness(effects[at]))[:_MOST_EFFECTS]
-    return [
-        effects[at]
-        for at in sorted(kept, key=lambda at: (places.get(effects[at]["column"], 0), at))
-    ]
+    return [effects[at] for at in sorted(kept)]
 
 
 def _odds_axis(points: list[Row]) -> Axis:
@@ -136,7 +138,9 @@ def _odds_axis(points: list[Row]) -> Axis:
     return Axis(low, high, 98, 6, logarithmic=True)
 
 
-def _equation(search: Any, j: int, rows: list[Row], sites: list[Row]) -> Row:
+def _equation(
+    search: Any, j: int, rows: list[Row], sites: list[Row], place: Callable[[str], int]
+) -> Row:
     """Write each column's pieces as the points that they join."""
     model, columns = steps_of(search.best_estimator_)[-1][1], []
     for name, group in groupby(
@@ -147,7 +151,6 @@ def _equation(search: Any, j: int, rows: list[Row], sites: list[Row]) -> Row:
         ends = {"below": pieces[0]["slope"], "above": pieces[-1]["slope"]}
         constants = {"constant": pieces[0]["constant"], "missing": missing["constant"]}
         columns.append({"name": name, "points": points} | ends | constants)
-    places = {name: place for place, name in enumerate(search.evidence_.columns or [])}
     at = j - len(search.classes_) + len(model.intercept_)
     # A site's intercept tells how many events it has.
     open_sites = [str(row["client"]) for row in sites if math.isfinite(row["events"])]
@@ -155,6 +158,6 @@ def _equation(search: Any, j: int, rows: list[Row], sites: list[Row]) -> Row:
     return {
         "intercept": model.intercept_[at],
         "sites": own if len(own) <= _MOST_INTERCEPTS else [],
-        "columns": sorted(columns, key=lambda each: places.get(each["name"], len(places))),
+        "columns": sorted(columns, key=lambda each: place(each["name"])),
         "width": max([1, *(len(each["points"]) for each in columns)]),
     }

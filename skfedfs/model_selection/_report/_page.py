@@ -44,6 +44,7 @@ def write_page(template: str, facts: dict[str, Any], path: str | os.PathLike[str
     environment.filters |= {
         "number": number,
         "score": _score,
+        "ratio": lambda odds: f"{odds:.2f}" if 0.095 <= odds < 100 else number(odds, 2),
         "like": _like,
         "percent": _percent,
         "whole": lambda count: f"{count:,.0f}" if math.isfinite(count) else "hidden",

@@ -50,6 +50,9 @@ def _facts(search: Any) -> dict[str, Any]:
     federations = [search.federation or s.federation for s in steps if isinstance(s, Step)]
     clients, lacking = records(evidence.clients), known.get("lacking_") or {}
     n_rows, metrics = sum(each["rows"] for each in clients), _metrics(evidence)
+    if search.privacy_spent_:  # one fold has no spread, but the noise is known
+        curve = evidence.curve.set_index("candidate")
+        metrics[0]["error"] = curve["standard_error"].get(evidence.candidate, math.nan)
     shown = [each for each in outcomes if each.figures and math.isfinite(each.figures["events"])]
     shown = [] if evidence.performance is None else shown
     if len(shown) > _MOST_IN_SUMMARY:
@@ -83,7 +86,10 @@ def _facts(search: Any) -> dict[str, Any]:
         "headline": shown,
         "has_whole": any(each.whole for each in outcomes),
         "has_spread": between is not None and between["mean"].notna().any(),
-        "has_intervals": any(math.isfinite(e["low"]) for each in outcomes for e in each.effects),
+        "level": max(
+            (e["level"] for each in outcomes for e in each.effects if math.isfinite(e["low"])),
+            default=None,
+        ),
         "own_intercepts": table is not None and (table["intercept"] == "own").any(),
         **_columns(evidence),
     }

@@ -5,7 +5,7 @@ sites' sizes, since weights from estimated variances favour sites that have few 
 """
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import chdtrc, stdtrit
 
 from skfedfs._rows import FEWEST_ROWS
 from skfedfs._utils import Array
@@ -21,7 +21,7 @@ from skfedfs.model_selection.evidence._measures import (
 FEWEST_SITES = 3
 #: With fewer events, or rows without one, a site's slope is too high and too erratic to average.
 _FEWEST_FOR_SLOPE = 10
-SUMMARY = ("sites", "mean", "low", "high", "deviation", "new_low", "new_high")
+SUMMARY = ("sites", "mean", "low", "high", "deviation", "p_value", "new_low", "new_high")
 
 
 @np.errstate(all="ignore")
@@ -46,11 +46,16 @@ def moment_sums(terms: Array) -> Array:
     return size * np.array([size > 0, size, value, value**2, variance, size * variance])
 
 
+def _scatter(moments: Array) -> tuple[Array, Array]:
+    """Return the sites' weighted sum of squares, and what chance alone would make of it."""
+    sizes, _, first, second, within, within_by_size = moments
+    return second - first**2 / sizes, within - within_by_size / sizes
+
+
 @np.errstate(all="ignore")
 def variances_of(moments: Array) -> Array:
     """Return the variance between sites, and that within a site of size 1."""
-    sizes, squares, first, second, within, within_by_size = moments
-    excess = second - first**2 / sizes - (within - within_by_size / sizes)
+    (sizes, squares, *_, within_by_size), excess = moments, np.subtract(*_scatter(moments))
     found = np.array([excess / (sizes - squares / sizes), within_by_size / sizes])
     return np.where(np.isfinite(found), found, 0).clip(0)
 
@@ -64,13 +69,13 @@ def weighted_sums(terms: Array, variances: Array) -> Array:
 
 
 @np.errstate(all="ignore")
-def summary_of(n_sites: Array, variances: Array, weighted: Array) -> Array:
+def summary_of(n_sites: Array, moments: Array, weighted: Array) -> Array:
     """Return the rows of `SUMMARY`, each by measure and label.
 
     The mean's variance is Hartung and Knapp's, but never below the plain one. For a new site, the
     variance between sites counts as at least what chance could hide: its standard error at 0.
     """
-    weight, first, second = weighted
+    (weight, first, second), variances = weighted, variances_of(moments)
     mean = first / np.where(weight > 0, weight, np.nan)
     variance = np.maximum((second - first * mean) / (n_sites - 1), 1) / weight
     unseen = (n_sites / weight - variances[0]) * np.sqrt(2 / (n_sites - 1))
@@ -78,5 +83,6 @@ def summary_of(n_sites: Array, variances: Array, weighted: Array) -> Array:
         intervals(mean, stdtrit(n_sites - 1, UPPER) * np.sqrt(each)).reshape(4, 3, -1)
         for each in (variance, variance + np.maximum(variances[0], unseen))
     )
-    deviation = np.sqrt(variances[0]) + 0 * mean
-    return np.array([n_sites, *mean_ends.swapaxes(0, 1), deviation, *new_ends.swapaxes(0, 1)[1:]])
+    cochran = (n_sites - 1) * np.divide(*_scatter(moments)).clip(0)
+    spread = np.array([np.sqrt(variances[0]), chdtrc(n_sites - 1, cochran)]) + 0 * mean
+    return np.array([n_sites, *mean_ends.swapaxes(0, 1), *spread, *new_ends.swapaxes(0, 1)[1:]])

@@ -12,8 +12,9 @@ from skfedfs.model_selection.evidence._small_cells import is_few
 _EVENTS_PER_COLUMN, _FEWEST_EVENTS, _TO_VALIDATE = 10, 20, 100
 #: Calibration is off if a ratio or a slope is clearly not 1, and this far from it.
 _OFF = 1.25
-#: Sites differ in their level of risk if observed over expected has this coefficient of variation.
-_SPREAD = 0.2
+#: Sites differ in their level of risk if observed over expected has this coefficient of variation,
+#: and chance is this unlikely a cause.
+_SPREAD, _CHANCE = 0.2, 0.01
 
 
 class Concern(NamedTuple):
@@ -84,10 +85,11 @@ def concerns_of(search: Any) -> list[Concern]:
         found += _about_fit(table, names)
     if between is not None:
         level = between[between["measure"] == "observed_expected"]
+        differs = (level["deviation"] > _SPREAD * level["mean"]) & (level["p_value"] < _CHANCE)
         found.append(
             Concern(
                 "The level of risk differs between sites",
-                _named(level, names, level["deviation"] > _SPREAD * level["mean"]),
+                _named(level, names, differs),
                 "A new site should validate and recalibrate the model before using it.",
             )
         )

@@ -188,8 +188,10 @@ class _Server(ServerHalf):
     def __init__(self, shape: tuple[int, int, int]) -> None:
         self._fit, self._n_rounds = SlopeFit(shape), 0
         self._next: Arrays = {"totals": np.zeros(())}
-        self._sums: Arrays = {"weighted": np.zeros((3, len(MEASURES), shape[-1]))}
-        self._variances = np.zeros((2, len(MEASURES), shape[-1]))
+        self._sums = {
+            "moments": np.zeros((6, len(MEASURES), shape[-1])),
+            "weighted": np.zeros((3, len(MEASURES), shape[-1])),
+        }
 
     def request(self) -> Arrays | None:
         return None if self.has_result else {"line": self._fit.line} | self._next
@@ -201,14 +203,13 @@ class _Server(ServerHalf):
         if "scored" in sums and (wanted := sums["scored"].round() >= between.FEWEST_SITES).any():
             self._next = {"wanted": 1.0 * wanted}
         elif "moments" in sums:
-            self._variances = between.variances_of(sums["moments"])
-            self._next = {"variances": self._variances}
+            self._next = {"variances": between.variances_of(sums["moments"])}
         self._n_rounds += 1
         self.has_result = self._n_rounds == _MOST_ROUNDS or not (self._next or self._fit.open.any())
 
     def results(self) -> tuple[Array, Array]:
         sums = self._sums
-        summary = between.summary_of(sums["scored"].round(), self._variances, sums["weighted"])
+        summary = between.summary_of(sums["scored"].round(), sums["moments"], sums["weighted"])
         return figures(sums["counts"].round(), sums["ratios"], self._fit), summary
 
 

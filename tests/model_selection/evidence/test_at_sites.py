@@ -36,6 +36,7 @@ def test_under_a_secure_sum_only_a_site_sees_its_row(network, files, tmp_path, p
     page = (tmp_path / "south.html").read_text(encoding="utf-8")
     forest = page.partition('class="forest"')[2].partition("</table>")[0]
     assert ("south" in forest, "west" in forest) == (True, not parts)
+    assert "simulation" not in page
 
     sent = pd.DataFrame(net.sites["west"].ledger.runs()[-1]["sent"]).query("step != 'model'")
     assert ("site performance" in set(sent["step"])) == (not parts)

@@ -133,9 +133,9 @@ def test_bad_arguments_are_named(risks, Y, says):
 
 def summarise(terms):
     n_sites = sum(each[0] > 0 for each in terms)
-    variances = between.variances_of(sum(map(between.moment_sums, terms)))
+    variances = between.variances_of(moments := sum(map(between.moment_sums, terms)))
     weighted = sum(between.weighted_sums(each, variances) for each in terms)
-    return dict(zip(between.SUMMARY, between.summary_of(n_sites, variances, weighted), strict=True))
+    return dict(zip(between.SUMMARY, between.summary_of(n_sites, moments, weighted), strict=True))
 
 
 def test_with_variances_inverse_to_sizes_the_summary_is_dersimonian_and_lairds():
@@ -147,6 +147,7 @@ def test_with_variances_inverse_to_sizes_the_summary_is_dersimonian_and_lairds()
     found = {name: each[2, 0] for name, each in summarise(terms).items()}
     expected = combine_effects(values, 1 / sizes, method_re="dl")
     assert found["deviation"] ** 2 == pytest.approx(expected.tau2)
+    assert found["p_value"] == pytest.approx(expected.test_homogeneity().pvalue)
     assert found["mean"] == pytest.approx(expected.mean_effect_re)
     t, variance = (
         np.array(stats.t(4).interval(0.95)),
@@ -171,3 +172,10 @@ def test_a_new_site_falls_in_the_prediction_interval(n_sites, n_rows):
     covered = ((found["new_low"] <= new) & (new <= found["new_high"])).mean(axis=1)
     assert covered.min() > 0.87
     assert covered.mean() < 0.985
+
+
+def test_sites_that_are_alike_are_seldom_said_to_differ():
+    rng = np.random.default_rng(7)
+    drawn = [draw(rng, n_rows, 400) for n_rows in (60, 120, 240)]
+    found = summarise([between.site_terms(ScoredRows(p[:, None, None], y)) for p, y in drawn])
+    assert 0.02 < (found["p_value"][1] < 0.05).mean() < 0.1
