@@ -24,6 +24,8 @@ from skfedfs.tables import align, listed, plain_name
 
 #: With fewer events, chance moves the recalibrated odds by more than about a half.
 _FEW_EVENTS = 25
+#: If more of the rows than this are far outside the study's, the rest are no fair sample.
+_MOST_OUTSIDE = 0.1
 
 
 def validate_file(
@@ -75,6 +77,7 @@ def validate_file(
     classes = steps_in(result)[0].setting_.multiclass
     data, X, risks = read_and_predict(result, path, _with_labels(result, classes, options), log)
     Y, kept = _labels(result, data, classes, path), ~np.isnan(risks).any(axis=1)
+    _refuse_many_outside(data, kept, path)
     if classes:
         kept &= ~np.isnan(Y).any(axis=1)
     if np.isnan(Y[kept]).all():
@@ -98,7 +101,7 @@ def validate_file(
     scored = risks[kept, shown], Y[kept, shown]
     table = performance_of(*scored, weights, groups).assign(label=names[shown])
     if output is not None:
-        write_frame(table, output)
+        write_frame(table.astype({"rows": "Int64", "events": "Int64"}), output)
     if report is not None:
         study = result if isinstance(result, FederatedGridSearchCV) else None
         facts = {"notes": notes, "weights": weights, "groups": groups, "study": study}
@@ -160,6 +163,16 @@ def _labels(result: Any, data: Bunch, classes: bool, path: Any) -> Array:
             f"{listed(names)}. Say in a site file which is meant."
         )
     return Y.astype(np.float64)
+
+
+def _refuse_many_outside(data: Bunch, kept: Array, path: Any) -> None:
+    far = (~np.isnan(dense(data.data[~kept])).all(axis=1)).sum()
+    if far > _MOST_OUTSIDE * len(kept):
+        raise ValueError(
+            f"{path}: {far:,} of {len(kept):,} rows are far outside what the study saw, so the "
+            "rest would give a wrong picture. State the units and codes in a site file, or give "
+            f"{option('accept')} for those columns."
+        )
 
 
 def _warn_of_few_events(Y: Array, names: list[str], path: Any) -> None:

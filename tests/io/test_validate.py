@@ -90,6 +90,13 @@ def test_the_guards_of_predict_hold(east):
         validate_file("study.json", "east.csv")
 
 
+def test_another_unit_stops_it_though_the_rows_that_lack_the_value_get_a_risk(east):
+    east.assign(crp=east["crp"].where(east.index > 60) * 88).to_csv("east.csv", index=False)
+    with pytest.raises(ValueError, match="239 of 300 rows are far outside"):
+        validate_file("study.json", "east.csv", recalibrate="east.json")
+    assert validate_file("study.json", "east.csv", accept="crp")["rows"].tolist() == [300, 300]
+
+
 @pytest.mark.parametrize(
     "flags",
     [
