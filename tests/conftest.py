@@ -11,6 +11,7 @@ FILTERS = [
     (ACTION, "", FutureWarning, ""),
     # These come from Flower's calls to its own dependencies.
     ("ignore", "", DeprecationWarning, "pathspec|typer"),
+    ("ignore", "GitWildMatchPattern", DeprecationWarning, ""),  # `pytest.warns` loses its module
     # The tests' reference models must also run on scikit-learn before 1.10, which has only C.
     ("ignore", "'C' was deprecated", FutureWarning, "sklearn"),
 ]

@@ -49,8 +49,7 @@ def _run(args: argparse.Namespace) -> None:
         sparse_target="auto",
         **_files.file_options(args),
     )
-    note_dropped_rows(data)
-    data = _with_given_names(data, args)
+    note_dropped_rows(data := _with_given_names(data, args))
     estimator = build_estimator(args, data.data)
     deliver(fit_files(estimator, data, args), args.output, args.report)
 
