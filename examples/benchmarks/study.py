@@ -135,7 +135,8 @@ def write_means(title, runs):
     means = pd.concat([means, pd.concat({"mean": means.groupby("model", sort=False).mean()})])
     cells = means.apply(lambda row: "{:.3f} / {:.3f}".format(*row), axis=1).unstack()
     rows, columns = [*runs["table"].unique(), "mean"], runs["model"].unique()
-    write_table(title, cells.loc[rows, columns].rename_axis("table"))
+    splits = runs.groupby(["table", "model"]).size().max()
+    write_table(title, cells.loc[rows, columns].rename_axis(f"table (runs: {splits})"))
 
 
 def tables():
@@ -177,12 +178,13 @@ def misses(design, seed):
     return {"missed": np.mean(error > reach), "missed at 95%": np.mean(error > plain)}
 
 
-def intervals():
+def intervals(seeds=range(30)):
     runs = pd.DataFrame(
         {"design": key[0]} | memo("study_intervals", key, partial(misses, *key))
-        for key in product(DESIGNS, range(30))
+        for key in product(DESIGNS, seeds)
     )
-    write_table("study_intervals", runs.groupby("design", sort=False).mean(), 3)
+    means = runs.groupby("design", sort=False).mean()
+    write_table("study_intervals", means.rename_axis(f"design (runs: {len(seeds)})"), 3)
 
 
 def causes():
