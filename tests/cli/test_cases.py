@@ -106,6 +106,8 @@ def test_noise_that_repeats_over_visits_gives_an_empty_list_that_still_predicts(
     evidence, said = select(visits, "--labels ill --ignore patient_id")
     assert evidence.columns == [] and said.out.startswith("The list is empty")
     assert main(["report", "study.json", "-o", "study.html"]) == 0
+    assert main(["predict", "study.json", "rows.csv", "-o", "risks.csv"]) == 0
+    assert_allclose(pd.read_csv("risks.csv")["ill"], np.full(240, 0.25), atol=0.01)
 
 
 def test_a_private_selection_warns_of_a_patient_with_several_rows(select, capsys):
