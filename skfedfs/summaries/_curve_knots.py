@@ -96,19 +96,22 @@ class CurveKnots(Method, ClientHalf):
         origins = _origins(grids).ravel()
         made = 0 if sparse.issparse(X) else 16 * len(columns)  # small blocks stay in the cache
         return added(
-            _binned(block[:, columns], grids, origins, w)
+            _binned(block, columns, grids, origins, w)
             for block, w in weighted_blocks(X, weights=weights, width=made)
         )
 
 
-def _binned(block: Matrix, grids: Array, origins: Array, weights: Array | None) -> Arrays:
+def _binned(
+    block: Matrix, columns: Array, grids: Array, origins: Array, weights: Array | None
+) -> Arrays:
     """Count and sum each column's values by the bins of its grid. Zeros are left out."""
     if sparse.issparse(block):
+        block = block[:, columns]
         values, at, grids = block.data, block.indices.astype(np.intp), grids[:, block.indices]
         weights = None if weights is None else np.repeat(weights, np.diff(block.indptr))
     else:
-        values, at = block, np.arange(block.shape[1])
-        weights = None if weights is None else np.repeat(weights, block.shape[1])
+        values, at = block.take(columns, axis=1), np.arange(len(columns))  # stays in C order
+        weights = None if weights is None else np.repeat(weights, len(columns))
     low, high, start, step = grids
     with np.errstate(over="ignore", invalid="ignore"):
         cells = np.minimum(np.maximum((values - start) / step, 0.0), _BINS - 1) + at * _BINS
