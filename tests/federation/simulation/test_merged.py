@@ -121,7 +121,7 @@ def test_only_the_largest_clients_get_a_search_of_their_own(monkeypatch):
     own = make_study(2, cv=2).fit(X, Y, IDS).evidence_.own.dropna(subset="log_loss")
     assert own.groupby("model")["client"].agg(set).to_dict() == {
         "alone": {5, 6},
-        "joint": set(IDS),
+        "joint": {2, 3, 4, 5, 6},  # the others have too few rows to show
     }
 
 
