@@ -177,6 +177,8 @@ class _Rounds(Method, ClientHalf):
         weights: Array | None = None,
         groups: Array | None = None,
     ) -> Arrays:
+        if "sizes" in state and groups is not None and not self.problem.setting.for_scoring:
+            raise ValueError("Each site must allow for its repeated rows by itself.")
         if request.get("curvature") == PAIRS:
             return {"pairs": self._pairs(X, Y, weights, groups, state, request)}
         upload = self._answer(X, Y, weights, state, request)

@@ -229,6 +229,7 @@ class Method(ABC):
         Whether one call of the client half can return the sum of many clients' uploads, which a
         long simulation then makes. It gets their dense rows one after another and, in place of
         what `prepare` returns, ``state["sizes"]`` with their counts. No plan may be averaged.
+        If that call raises ValueError, each client is asked from then on.
     takes_steps : bool, default=False
         Whether some of its plans are of the nature "step", which `FoolsGold` needs.
     min_rows : int, default=1

@@ -38,13 +38,19 @@ def merged_clients(
     return _MergedRows(run, data, list(clients)).answerer
 
 
+def _repeats(client: ClientRows) -> bool:
+    return client.data.groups is not None and len(set(client.data.groups)) < client.n_rows
+
+
 class _MergedRows(ClientRows):
     """The rows of all clients, one client after another, under the coordinator's results."""
 
     def __init__(self, run: Run, data: Data, clients: list[ClientRows]) -> None:
         order = np.concatenate(list(data.by_client.values()))
         weights = None if data.weights is None else data.weights[order]
-        super().__init__("", replace(data, X=data.X[order], Y=data.Y[order], weights=weights), run)
+        groups = data.groups[order] if any(map(_repeats, clients)) else None  # type: ignore[index]
+        merged = replace(data, X=data.X[order], Y=data.Y[order], weights=weights, groups=groups)
+        super().__init__("", merged, run)
         self._clients = clients
         self._starts = np.cumsum([0, *(client.n_rows for client in clients[:-1])])
         self._positions: dict[Fold, Array] = {}
@@ -57,18 +63,16 @@ class _MergedRows(ClientRows):
 
     def answerer(self, index: int) -> Callable[[Packet], Packet] | None:
         """Return what gives the sum of all answers to a stage's packet, if its method merges."""
-        run, fold = self.run, self.run.stages[index].fold
-        method, sizes = run.method(index), [client.size(fold) for client in self._clients]
-        step = run.stages[index].estimator
-        # A model needs groups only for its intervals, and a fold's model has none.
-        predicts = step.role == "classifier" and run.setting(index).for_scoring
-        grouped = self.data.groups is not None and step.takes_groups and not predicts
+        run, stage = self.run, self.run.stages[index]
+        method, sizes = run.method(index), [client.size(stage.fold) for client in self._clients]
         own = any(run.stages[j].local or run.step(j).has_own_part for j in run.before(index))
-        if grouped or own or not method.merges:
+        if own or not method.merges:
             return None
         X, Y = self.inputs(index)
         self._rows.clear()
         state = {"method": {"sizes": np.array([size for size in sizes if size])}}
         everyone = Participant("", as_float64(X), Y, method, run.federation(index), 0, state)
-        everyone.weights = self.weights(fold)
+        everyone.weights = self.weights(stage.fold)
+        if self.data.groups is not None and stage.estimator.takes_groups:
+            everyone.groups = self.data.groups[self.rows(stage.fold)]
         return everyone.handle

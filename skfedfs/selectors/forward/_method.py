@@ -27,7 +27,7 @@ from skfedfs.selectors.forward._pair_search import (
 )
 from skfedfs.selectors.forward._problem import HELD_BATCHES, TYPICAL_PICKS, Problem
 from skfedfs.selectors.forward._regression import Regression
-from skfedfs.selectors.forward._repeated_rows import design_effects
+from skfedfs.selectors.forward._repeated_rows import design_effects, effects_by_site
 from skfedfs.selectors.forward._sums import centred, first_sums, gram_columns, sums_within
 from skfedfs.selectors.forward._terms import PRODUCTS, Terms, checked, label_rates, with_gaps
 from skfedfs.summaries import (
@@ -162,7 +162,7 @@ class ForwardMethod(Method, ClientHalf):
     ) -> Arrays:
         terms, total = self.terms.of(request), X.shape[0] if weights is None else weights.sum()
         if sites := Sites.of(state):
-            return self._merged(X, dense(Y), terms, sites, request, rng)
+            return self._merged(X, dense(Y), terms, sites, groups, request, rng)
         if terms.per_site and "centre" in request:
             terms = terms.centred_at(X, Y, weights)
         if "mix" in request:
@@ -189,6 +189,7 @@ class ForwardMethod(Method, ClientHalf):
         Y: Array,
         terms: Terms,
         sites: Sites,
+        groups: Array | None,
         request: Arrays,
         rng: np.random.Generator,
     ) -> Arrays:
@@ -200,7 +201,8 @@ class ForwardMethod(Method, ClientHalf):
             if "columns" in request:
                 return {"gram": gram_columns(Z, None, request["columns"])}
             unrecorded = self.design.setting.unrecorded
-            sums = sums_within(Z, Y, sites, self._within(terms), self.whole)
+            widened = {} if groups is None else effects_by_site(terms, X, Y, sites, groups)
+            sums = sums_within(Z, Y, sites, self._within(terms), self.whole, widened)
             sums["y"] = (with_gaps(Y) if unrecorded else Y).sum(axis=0)
         if terms.curves is None and "columns" not in request:
             wild = (wild_columns(x, x.var(axis=0)) for x in np.split(X, sites.starts[1:]))

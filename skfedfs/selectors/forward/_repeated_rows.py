@@ -6,7 +6,7 @@ from scipy import sparse
 from skfedfs._rows import BLOCK_ENTRIES, n_stored, take
 from skfedfs._utils import Array, Matrix, dense
 from skfedfs.selectors.forward._terms import Terms
-from skfedfs.summaries import Curves, mean_of
+from skfedfs.summaries import Curves, Sites, mean_of
 
 
 def design_effects(terms: Terms, X: Matrix, Y: Matrix, rates: Array, groups: Array) -> Array:
@@ -34,6 +34,19 @@ def design_effects(terms: Terms, X: Matrix, Y: Matrix, rates: Array, groups: Arr
     spread, between = xx - mean * x, by_group - mean * (2 * by_size - mean * squared_sizes)
     correlations = ((mean_of(between, spread) - 1) / others).clip(0, 1)
     return 1 + others * np.outer(*np.split(correlations, [len(terms)]))
+
+
+def effects_by_site(
+    terms: Terms, X: Array, Y: Array, sites: Sites, groups: Array
+) -> dict[int, Array]:
+    """Return the `design_effects` of each site that has a group of several rows, by its place."""
+    found = {}
+    for place, (start, size) in enumerate(zip(sites.starts, sites.sizes, strict=True)):
+        rows = slice(start, start + size)
+        if len(set(groups[rows].tolist())) < size:
+            rates = mean_of((Y[rows] == 1).sum(axis=0), (~np.isnan(Y[rows])).sum(axis=0))
+            found[place] = design_effects(terms, X[rows], Y[rows], rates, groups[rows])
+    return found
 
 
 def _sums(Z: Matrix, members: Matrix) -> Array:

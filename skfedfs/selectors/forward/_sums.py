@@ -106,12 +106,20 @@ def centred(sums: Arrays, n_rows: float, n_labels: int, blocks: Blocks | None) -
     return result
 
 
-def sums_within(Z: Array, Y: Array, sites: Sites, blocks: Blocks | None, whole: bool) -> Arrays:
-    """Add up what `centred` gives at several sites, from terms that each has centred already."""
+def sums_within(
+    Z: Array, Y: Array, sites: Sites, blocks: Blocks | None, whole: bool, widened: dict[int, Array]
+) -> Arrays:
+    """Add up what `centred` gives at several sites, from terms that each has centred already.
+
+    `widened` holds the factors of ``xxtt`` at the sites with repeated rows.
+    """
     recorded, truth = ~np.isnan(Y), 1.0 * (Y == 1)
     rates = mean_of(sites.sums(truth), sites.sums(1.0 * recorded))
     T = (truth - sites.spread(rates)) * recorded
     sums, squares = first_sums(Z, T, None, blocks, whole), sites.sums(T * T)
     del sums["x"]
-    sums["xxtt"] = sites.sums(Z * Z).T @ mean_of(squares, sites.sizes[:, None] - 1)
+    xx, variances = sites.sums(Z * Z), mean_of(squares, sites.sizes[:, None] - 1)
+    sums["xxtt"] = xx.T @ variances
+    for place, factors in widened.items():
+        sums["xxtt"] += np.outer(xx[place], variances[place]) * (factors - 1)
     return sums | {"tt": squares.sum(axis=0)}

@@ -28,12 +28,12 @@ UNRECORDED = np.where((RNG.random(Y.shape) < 0.1) | np.outer(IDS == 3, [1, 0, 0]
 
 @pytest.fixture
 def both(monkeypatch):
-    """Fit with a message to each client and then merged, and list who answered the second time."""
+    """Fit with a message to each client and then merged, and list the methods still asked apart."""
     answered, handle = [], Participant.handle
 
     def watch(participant, packet):
         answer = handle(participant, packet)
-        answered.append(participant.name)
+        answered.append(type(participant.method).__name__ if participant.name else "all")
         return answer
 
     monkeypatch.setattr(Participant, "handle", watch)
@@ -72,7 +72,7 @@ def assert_same(apart, merged):
 )
 def test_a_step_is_the_same(both, estimator, rows, labels):
     apart, merged, answered = both(estimator, rows, labels)
-    assert answered == {""}
+    assert answered == {"all"}
     assert_same(apart, merged)
 
 
@@ -82,7 +82,7 @@ def test_a_model_on_weighted_rows_and_diagonals_is_the_same(both, monkeypatch):
     apart, merged, answered = both(
         FederatedLogisticRegression(), X[:, :3], Y, sample_weight=weights
     )
-    assert answered == {""}
+    assert answered == {"all"}
     assert_same(apart, merged)
 
 
@@ -96,7 +96,7 @@ def test_a_wild_value_is_still_found(both):
 @pytest.mark.parametrize("cv", [2, "clients"])
 def test_a_study_is_the_same(both, cv):
     apart, merged, answered = both(make_study(2, cv=cv).set_params(references=False), GAPS, Y)
-    assert "" in answered
+    assert answered == {"all", "Scoring"}
     assert_allclose(merged.evidence_.scores, apart.evidence_.scores, rtol=1e-6)
     assert_allclose(merged.predict_proba(GAPS, IDS), apart.predict_proba(GAPS, IDS), rtol=1e-6)
 
@@ -105,14 +105,16 @@ def test_a_study_is_the_same(both, cv):
     "federation", [Federation(encryption=SecureSum()), Federation(faults={2: Scaling(2)})]
 )
 def test_a_part_that_concerns_single_clients_gets_their_uploads(both, federation):
-    assert "" not in both(FederatedScaler(federation=federation), X, Y)[2]
+    assert "all" not in both(FederatedScaler(federation=federation), X, Y)[2]
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_repeated_rows_still_count_for_less(both):
     study = make_study(2, cv=2).set_params(references=False)
     apart, merged, _ = both(study, GAPS, Y, groups=IDS * 1000 + np.arange(len(IDS)) // 20)
-    assert_same(apart.best_estimator_[0], merged.best_estimator_[0])
+    for one, other in zip(apart.best_estimator_, merged.best_estimator_, strict=True):
+        assert_same(one, other)
+    assert_allclose(merged.best_estimator_[0].p_values_, apart.best_estimator_[0].p_values_, 1e-6)
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
