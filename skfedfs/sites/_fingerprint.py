@@ -46,7 +46,7 @@ def fingerprint(data: Bunch, secret: bytes, least: int) -> Fingerprint:
         return key_of("name", *name)[:8].hex(), [text, n_values >= _VARIED * least]
 
     places = {name: (matrix, j) for matrix, names in tables for j, name in enumerate(names)}
-    columns = {}
+    columns: dict[str, list[Any]] = {}
     for name in sorted(places, key=key_of)[:_MOST_COLUMNS]:
         matrix, j = places[name]
         columns.update([view(_bits(dense(matrix[:, [j]]).ravel()), _BUCKETS, name)])

@@ -219,7 +219,7 @@ class Site:
         if run.encrypted and not self._pins:
             self._known.check_names(sites)
         limits.check_sizes(len(sites))
-        accepted = {"job": job, "digest": digest_of(request, job), "cost": run.cost}
+        accepted: Entry = {"job": job, "digest": digest_of(request, job), "cost": run.cost}
         # With classes, the count decides which rows take part, so they are judged after it.
         if not run.private and not (job.get("counting") and job["multiclass"]):
             accepted["fingerprint"] = fingerprint(data, self.identity.signing, self.policy.min_rows)
