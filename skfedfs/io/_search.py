@@ -43,7 +43,7 @@ def from_part(part: dict[str, Any], best: Any, allowed: Container[str] | None) -
     evidence = {name: _rich(value) for name, value in part["evidence"].items()}
     fitted = {
         "cv_results_": parameter_columns(params) | results,
-        "evidence_": Bunch(**dict.fromkeys(OPTIONAL_EVIDENCE) | evidence),
+        "evidence_": Bunch(**evidence | {name: evidence.get(name) for name in OPTIONAL_EVIDENCE}),
         "n_features_in_": int(part["n_features"]),
         "n_splits_": len({key.partition("_")[0] for key in results if key.startswith("split")}),
         "multimetric_": "mean_test_score" not in results,

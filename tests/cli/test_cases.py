@@ -95,7 +95,7 @@ def test_many_sites_get_no_line_each(select):
     table["ill"] = 1 * (table["m0"] / 10 - 5 + rng.logistic(size=390) > 0)
     evidence, said = select(table, "--labels ill --client-column site --terms linear -k 1")
     joint, alone = evidence.own["log_loss"].to_numpy().reshape(13, 2).T
-    assert f"beats it at {(joint < alone).sum()}." in said.out
+    assert f"is better at {(joint < alone).sum()}." in said.out
     assert "s11" not in said.out + said.err
 
 

@@ -48,5 +48,6 @@ def _cell_starts(counts: Array) -> list[int]:
     starts, start = [], 0
     while (before[:, -1] - before[:, start] >= FEWEST_ROWS).all():
         starts.append(start)
-        start = max(int(np.searchsorted(each, each[start] + FEWEST_ROWS)) for each in before)
+        ends = [int(np.searchsorted(each, each[start] + FEWEST_ROWS)) for each in before]
+        start = min(max(*ends, start + 1), counts.shape[1])  # whatever a faulty site has sent
     return starts

@@ -19,7 +19,7 @@ def test_under_a_secure_sum_only_a_site_sees_its_row(network, files, tmp_path, p
     files = altered(files, tmp_path, with_gaps, tuple(ROWS))
     data, search = load_files([*files.values()], "tags", missing="drop"), study("model")
     alone = searching(search, cv=2).fit(data.data, data.target, data.client_ids).evidence_
-    net = network({"min_count": 1}, files, missing="drop")
+    net = network(files=files, missing="drop")
     joint = net.fit(searching(search, cv=2, **parts))
 
     def same(found, expected):

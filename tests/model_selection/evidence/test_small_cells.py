@@ -6,6 +6,7 @@ import pytest
 
 from skfedfs import FederatedLogisticRegression
 from skfedfs.model_selection import FederatedGridSearchCV
+from skfedfs.model_selection.evidence._risk_groups import _cell_starts
 from skfedfs.model_selection.evidence._small_cells import is_few, shown_parts
 
 RNG = np.random.default_rng(0)
@@ -45,6 +46,18 @@ def test_what_is_shown_and_what_is_left_are_never_few():
         assert not is_few(parts[shown]).any()
         assert not (shown.any() and is_few(total - parts[shown].sum(axis=0)).any())
         assert shown.all() or is_few(parts).any()
+
+
+@pytest.mark.parametrize(
+    ("counts", "starts"),
+    [
+        ([[9, 5, 5, 5, 0], [4, 1, 5, 2, 2]], [0, 2]),
+        ([[9, 9], [1, 3]], []),
+        ([[1e30, 9, 1e30], [1e30, 9, 1e30]], [0, 1, 2]),
+    ],
+)
+def test_each_range_of_risk_has_five_rows_of_either_kind(counts, starts):
+    assert _cell_starts(np.array(counts, dtype=float)) == starts
 
 
 def test_a_rare_outcome_has_no_figure_anywhere(evidence):
