@@ -84,10 +84,10 @@ def parts_of(setup, speeds):
         "as printed": printed,
         "with Laplace noise": noisy | {"privacy": DifferentialPrivacy(1.0, mechanism="laplace")},
         "with Gaussian noise": noisy | {"privacy": DifferentialPrivacy(1.0)},
-        "with Gaussian noise and Paillier": {
+        "with Gaussian noise and 512-bit Paillier": {
             "selection": AdaptiveSelection(profiles=profiles, waiting_bonus=0, relevance_weight=0),
             "privacy": DifferentialPrivacy(1.0, min_contributors=N_CLIENTS // 2),
-            "encryption": Paillier(),
+            "encryption": Paillier(key_bits=512),  # unsafe, but a safe key would take minutes
         },
         **{name: {} for name in ["FedAvg", *OPTIONS]},
         **{name: {"screening": defence} for name, defence in DEFENCES.items()},

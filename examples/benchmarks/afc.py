@@ -81,10 +81,10 @@ def comparison(seeds):
 
 
 def printed(seeds):
-    """Run AFC as its paper prints it. Paillier takes minutes, so it has one split of digits."""
+    """Run AFC as its paper prints it. Paillier is slow, so it has one split of digits."""
     setups = ["FedAvg", "AFC", "as printed", "with Laplace noise", "with Gaussian noise"]
     cases = [(name, setup, seeds) for name in SMALL_SETS for setup in setups]
-    cases.insert(len(setups), ("digits", "with Gaussian noise and Paillier", seeds[:1]))
+    cases.insert(len(setups), ("digits", "with Gaussian noise and 512-bit Paillier", seeds[:1]))
     rows = []
     for name, setup, used in cases:
         keys = [(name, seed, setup) for seed in used]
