@@ -16,7 +16,7 @@ from skfedfs import FederatedLogisticRegression, FederatedScaler, _memory, _vali
 from skfedfs._memory import available_memory
 from skfedfs._validation import check_features, check_labels
 from skfedfs.federation import Federation, Host, SecureSum
-from skfedfs.federation.privacy import _secure_sum
+from skfedfs.federation.engine import _totals
 from skfedfs.model_selection import FederatedGridSearchCV
 
 MB = 10**6
@@ -118,7 +118,7 @@ def test_a_later_step_that_cannot_fit_is_refused_before_the_first(monkeypatch):
 def test_the_secure_sum_is_counted(monkeypatch):
     X, Y, ids = toy_data(3, 100_000)
     X, asked = sparse.csr_array(X * (X > 0.95)), []
-    monkeypatch.setattr(_secure_sum, "require_memory", lambda size, advice: asked.append(size))
+    monkeypatch.setattr(_totals, "require_memory", lambda size, advice: asked.append(size))
     selector = MeanSelector(exact=True, federation=Federation(encryption=SecureSum()))
     taken = peak(lambda: selector.fit(X, Y, ids))
     assert taken < asked[0] < 2 * taken
