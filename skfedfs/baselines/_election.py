@@ -17,7 +17,7 @@ from skfedfs._utils import SPARSE_BELOW, Array, Matrix, dense, varying_columns
 from skfedfs._validation import HasMethods
 from skfedfs.baselines._linear import compact
 from skfedfs.baselines._local import fit_at_client, quiet_constant_columns, read_scores
-from skfedfs.baselines._one_round import OneRound
+from skfedfs.baselines._one_round import AveragedRound
 from skfedfs.baselines._reconstruction import Reconstruction
 from skfedfs.federation import Arrays, Federation, Setting
 from skfedfs.selectors import BaseFederatedSelector
@@ -112,7 +112,7 @@ class FeatureElectionSelector(Reconstruction, BaseFederatedSelector):
         unanimous, nominated = ((self.scores_ > n * _TIER - 0.5).sum() for n in (2, 1))
         return self.ranking_ <= unanimous + ceil(freedom_degree * (nominated - unanimous))
 
-    def _make_method(self, setting: Setting) -> OneRound:
+    def _make_method(self, setting: Setting) -> AveragedRound:
         return _Election(setting, self.estimator)
 
     def _score(self, data: Data) -> Array:
@@ -128,7 +128,7 @@ class FeatureElectionSelector(Reconstruction, BaseFederatedSelector):
         return tags
 
 
-class _Election(OneRound):
+class _Election(AveragedRound):
     def __init__(self, setting: Setting, estimator: Any) -> None:
         # Votes against are sent too, since only a sum of zeros survives rounding exactly.
         super().__init__(dict.fromkeys(["for", "against", "scores"], (setting.n_features,)))

@@ -14,7 +14,7 @@ from skfedfs.baselines._information import (
     split_at_median,
 )
 from skfedfs.baselines._linear import TOO_WIDE, divide
-from skfedfs.baselines._one_round import OneRound
+from skfedfs.baselines._one_round import AveragedRound
 from skfedfs.baselines._reconstruction import Reconstruction
 from skfedfs.federation import Arrays, Federation, Setting
 from skfedfs.selectors import BaseFederatedSelector
@@ -74,12 +74,12 @@ class FMLFSSelector(Reconstruction, BaseFederatedSelector):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _make_method(self, setting: Setting) -> OneRound:
+    def _make_method(self, setting: Setting) -> AveragedRound:
         d = setting.n_features
         return _FMLFS({"relevance": (d, setting.n_labels), "distance": (d * (d - 1) // 2,)})
 
 
-class _FMLFS(OneRound):
+class _FMLFS(AveragedRound):
     memory_advice = TOO_WIDE
 
     def memory(self, sizes: list[int], n_workers: int, density: float | None) -> float:

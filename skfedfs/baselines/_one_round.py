@@ -9,7 +9,7 @@ from skfedfs._utils import Array, Matrix
 from skfedfs.federation import Arrays, ClientHalf, Method, Plan, ServerHalf, Total
 
 
-class OneRound(Method, ClientHalf):
+class AveragedRound(Method, ClientHalf):
     """A subclass says what a client uploads, in these `shapes`, and how the average is scored."""
 
     min_rows = 2

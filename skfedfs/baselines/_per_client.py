@@ -11,7 +11,7 @@ from skfedfs._utils import Array, Matrix, varying_columns
 from skfedfs._validation import COUNT, HasMethods
 from skfedfs.baselines._linear import divide
 from skfedfs.baselines._local import fit_at_client, quiet_constant_columns, read_scores
-from skfedfs.baselines._one_round import OneRound
+from skfedfs.baselines._one_round import AveragedRound
 from skfedfs.federation import Arrays, Federation, Setting
 from skfedfs.selectors import BaseFederatedSelector
 
@@ -79,7 +79,7 @@ class PerClientSelector(BaseFederatedSelector):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _make_method(self, setting: Setting) -> OneRound:
+    def _make_method(self, setting: Setting) -> AveragedRound:
         return _PerClient(setting, self.estimator, self.min_rows)
 
     def _score(self, data: Data) -> Array:
@@ -93,7 +93,7 @@ class PerClientSelector(BaseFederatedSelector):
         return tags
 
 
-class _PerClient(OneRound):
+class _PerClient(AveragedRound):
     def __init__(self, setting: Setting, estimator: Any, min_rows: int) -> None:
         super().__init__({"scores": (setting.n_features,)})
         self.estimator, self.min_rows = estimator, min_rows

@@ -195,7 +195,7 @@ class _Distances(Method, ClientHalf):
         return self
 
     def server(self, sizes: list[int], rng: np.random.Generator) -> ServerHalf:
-        return _Server(self.radius_divisor)
+        return _DistanceServer(self.radius_divisor)
 
     def memory(self, sizes: list[int], n_workers: int, density: float | None) -> float:
         return 8 * self.n_features**2 * (5 + n_workers + len(sizes) / 2)
@@ -225,7 +225,7 @@ class _Distances(Method, ClientHalf):
         return {"distance": distance * n_pairs / max(len(first), 1), "pairs": np.array([n_pairs])}
 
 
-class _Server(ServerHalf):
+class _DistanceServer(ServerHalf):
     def __init__(self, radius_divisor: float) -> None:
         self.radius_divisor = radius_divisor
         self.radius: Array | None = None

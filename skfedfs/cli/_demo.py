@@ -25,6 +25,6 @@ def register(subparsers: Any) -> None:
 
 
 def _run(args: argparse.Namespace) -> None:
-    from skfedfs.cli._demo_study import showcase
+    from skfedfs.cli._demo_study import run_demo
 
-    showcase(args)
+    run_demo(args)

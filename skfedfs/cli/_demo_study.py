@@ -26,7 +26,7 @@ _N_CLIENTS = 5
 _RANDOM_DRAWS = 5
 
 
-def showcase(args: argparse.Namespace) -> None:
+def run_demo(args: argparse.Namespace) -> None:
     """Run the study with each selector and with the references, and print the test metrics."""
     if args.file is None:
         name, data = "Digit segments", load_digit_segments()

@@ -58,7 +58,7 @@ class PrivateHistograms(Method, ClientHalf):
         return self
 
     def server(self, sizes: list[int], rng: np.random.Generator) -> ServerHalf:
-        return _Server(self)
+        return _HistogramServer(self)
 
     def plan(self, request: Arrays) -> Plan:
         width, n_bins, share = self.n_features, 2 * _N_SIZES, _FIRST_SHARE
@@ -102,7 +102,7 @@ class PrivateHistograms(Method, ClientHalf):
         return np.select([gaps, values == 0, values == 1], [0, 1, 2], bins + _APART)
 
 
-class _Server(ServerHalf):
+class _HistogramServer(ServerHalf):
     #: For each column: its mean and deviation, its quartiles as `Quartiles` defines them,
     #: whether it has gaps, whether the noise hid its values, and whether it has both bounds.
     moments: tuple[Array, Array]

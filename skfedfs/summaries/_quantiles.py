@@ -90,7 +90,7 @@ class Quantiles(Method, ClientHalf):
         return self
 
     def server(self, sizes: list[int], rng: np.random.Generator) -> Summary:
-        return _Search(self)
+        return _BracketServer(self)
 
     def plan(self, request: Arrays) -> Plan:
         shape = self.n_features, len(_FIRST_EDGES) - 1
@@ -192,7 +192,7 @@ def _magnitudes(block: Matrix, weights: Array | None) -> Array:
     return counts
 
 
-class _Search(Summary):
+class _BracketServer(Summary):
     """Narrows a bracket for each wanted rank. The last two, the quartiles, only give a scale."""
 
     def __init__(self, method: Quantiles) -> None:

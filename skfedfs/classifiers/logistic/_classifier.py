@@ -20,7 +20,7 @@ from skfedfs.classifiers.logistic._disclosure import DISCLOSURE
 from skfedfs.classifiers.logistic._method import logistic_method
 from skfedfs.classifiers.logistic._model import Model
 from skfedfs.classifiers.logistic._private import PrivateLinear, linear_model
-from skfedfs.classifiers.logistic._problem import Options
+from skfedfs.classifiers.logistic._problem import ModelOptions
 from skfedfs.federation import Arrays, Federation, Method, Setting, WeightedEstimator, restore
 from skfedfs.summaries import Curves
 
@@ -274,7 +274,7 @@ class FederatedLogisticRegression(BaseFederatedClassifier, WeightedEstimator):
         if setting.mechanism is None:
             C = None if self.C == "auto" else float(self.C)
             curves, tunes = self.terms == "curves", self.threshold == "f1"
-            options = Options(C, curves, self.site_effects, tunes, int(self.max_iter))
+            options = ModelOptions(C, curves, self.site_effects, tunes, int(self.max_iter))
             return logistic_method(setting, options)
         for name, value in ("terms", "curves"), ("site_effects", "remove"), ("threshold", "f1"):
             if self.get_params(deep=False)[name] == value:

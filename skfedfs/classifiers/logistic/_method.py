@@ -27,9 +27,9 @@ from skfedfs.classifiers.logistic._likelihood import (
     site_intercepts,
     solved,
 )
-from skfedfs.classifiers.logistic._problem import Options, Problem
+from skfedfs.classifiers.logistic._problem import LogisticProblem, ModelOptions
 from skfedfs.classifiers.logistic._repeated_rows import pair_products, repeated_rows
-from skfedfs.classifiers.logistic._server import EDGES, Server
+from skfedfs.classifiers.logistic._server import EDGES, DescentServer
 from skfedfs.federation import Arrays, ClientHalf, Method, Plan, ServerHalf, Setting, check_arrays
 from skfedfs.summaries import (
     AfterSummary,
@@ -52,14 +52,14 @@ _BETWEEN_PASSES = 2**23
 _Block = tuple[Design | LazyDesign, Array, Array | float]
 
 
-def logistic_method(setting: Setting, options: Options) -> Method:
+def logistic_method(setting: Setting, options: ModelOptions) -> Method:
     """Build the whole fit: the knots if there are curves, the moments, and the descent."""
 
     def with_terms(knots: Array | None) -> Method:
         bends = None if knots is None else Bends(knots)
         width = setting.n_features if bends is None else len(bends.slots) + bends.pairs.shape[1]
         opening = _Opening(width + 2 * setting.n_labels, bends=bends)
-        return AfterSummary(opening, partial(_Rounds, setting, options, bends))
+        return AfterSummary(opening, partial(_DescentRounds, setting, options, bends))
 
     if options.curves and setting.n_features:
         return AfterSummary(CurveKnots(setting.n_features), with_terms)
@@ -97,19 +97,19 @@ class _Opening(Moments):
         return {name: np.concatenate([terms[name], labels[name], within[name]]) for name in terms}
 
 
-class _Rounds(Method, ClientHalf):
+class _DescentRounds(Method, ClientHalf):
     exact = in_blocks = True
     memory_advice = "Select fewer columns first, or lower n_jobs."
 
     def __init__(
-        self, setting: Setting, options: Options, bends: Bends | None, moments: Array
+        self, setting: Setting, options: ModelOptions, bends: Bends | None, moments: Array
     ) -> None:
         self._facts = setting, options, bends, moments
         self.merges = not setting.multiclass or setting.n_labels <= 2
 
     @cached_property
-    def problem(self) -> Problem:
-        return Problem(*self._facts)
+    def problem(self) -> LogisticProblem:
+        return LogisticProblem(*self._facts)
 
     @cached_property
     def _stamp(self) -> Array:
@@ -124,7 +124,7 @@ class _Rounds(Method, ClientHalf):
         return self
 
     def server(self, sizes: list[int], rng: np.random.Generator) -> ServerHalf:
-        return Server(self.problem, sizes)
+        return DescentServer(self.problem, sizes)
 
     def plan(self, request: Arrays) -> Plan:
         problem, rest = self.problem, dict(request)
@@ -165,7 +165,10 @@ class _Rounds(Method, ClientHalf):
 
     def memory(self, sizes: list[int], n_workers: int, density: float | None) -> float:
         setting, options = self._facts[:2]
-        return Problem.memory(setting, options, n_workers) + 8 * setting.n_labels * max(sizes) * 2
+        return (
+            LogisticProblem.memory(setting, options, n_workers)
+            + 8 * setting.n_labels * max(sizes) * 2
+        )
 
     def update(
         self,

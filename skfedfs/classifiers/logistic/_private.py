@@ -70,7 +70,7 @@ class PrivateLinear(Method, ClientHalf):
         return self
 
     def server(self, sizes: list[int], rng: np.random.Generator) -> ServerHalf:
-        return _Server(self.setting)
+        return _LinearServer(self.setting)
 
     def plan(self, request: Arrays) -> Plan:
         width, n_labels = self.setting.n_features, self.setting.n_labels
@@ -150,7 +150,7 @@ def linear_model(sums: Arrays, multiclass: bool) -> Arrays:
     return sums | {"weights": weights[:, None], "levels": levels, "knots": none, "usable": none}
 
 
-class _Server(ServerHalf):
+class _LinearServer(ServerHalf):
     model: Arrays
 
     def __init__(self, setting: Setting) -> None:

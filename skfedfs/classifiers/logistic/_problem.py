@@ -20,7 +20,7 @@ _HARDLY = 0.1
 
 
 @dataclass(frozen=True)
-class Options:
+class ModelOptions:
     """The estimator's parameters. `C` is None if the penalty is tuned."""
 
     C: float | None
@@ -30,7 +30,7 @@ class Options:
     max_iter: int
 
 
-class Problem:
+class LogisticProblem:
     """The standardised terms ``(basis.terms(X) @ mixing - centre) * unit``, and the labels.
 
     Attributes
@@ -44,7 +44,7 @@ class Problem:
     """
 
     def __init__(
-        self, setting: Setting, options: Options, bends: Bends | None, moments: Array
+        self, setting: Setting, options: ModelOptions, bends: Bends | None, moments: Array
     ) -> None:
         self.setting, self.options = setting, options
         terms, labels, within = np.split(moments, [-2 * setting.n_labels, -setting.n_labels], 1)
@@ -75,7 +75,7 @@ class Problem:
         self.narrow = self.has_hessians and self.size <= NARROW
 
     @staticmethod
-    def memory(setting: Setting, options: Options, n_workers: int) -> float:
+    def memory(setting: Setting, options: ModelOptions, n_workers: int) -> float:
         """Estimate the bytes of the descent from the sizes alone."""
         width = setting.n_features * (Curves.MOST_TERMS if options.curves else 1) + 1
         weights = setting.n_labels * width

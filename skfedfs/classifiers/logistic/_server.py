@@ -11,7 +11,7 @@ from skfedfs._utils import Array
 from skfedfs.classifiers.logistic._basis import Bends
 from skfedfs.classifiers.logistic._descent import Descent, unpacked
 from skfedfs.classifiers.logistic._penalty import SITE_VARIANCE, TunedPenalty
-from skfedfs.classifiers.logistic._problem import Problem
+from skfedfs.classifiers.logistic._problem import LogisticProblem
 from skfedfs.classifiers.logistic._repeated_rows import sandwich
 from skfedfs.federation import Arrays, ServerHalf, Total
 
@@ -38,12 +38,12 @@ _ABSENT = 30.0
 _Course = Generator[Arrays, Total, None]
 
 
-class Server(ServerHalf):
+class DescentServer(ServerHalf):
     """Ends with `model`, the arrays that `Model` describes."""
 
     has_result = False
 
-    def __init__(self, problem: Problem, sizes: list[int]) -> None:
+    def __init__(self, problem: LogisticProblem, sizes: list[int]) -> None:
         self._problem, self._rounds_left = problem, problem.options.max_iter
         self._by_site = problem.by_site & (len(sizes) > 1)
         self._corrections = np.where(self._by_site, small_site_factor(sizes), 1.0)[:, None, None]

@@ -115,7 +115,7 @@ class Performance(EvidenceStep):
         return _by_label(performance, ["model", "intercept"]), _by_label(spread, ["measure"])
 
     def _make_method(self, setting: Setting) -> Method:
-        return _Rounds((len(INTERCEPTS), self.n_models, setting.n_labels))
+        return _SlopeRounds((len(INTERCEPTS), self.n_models, setting.n_labels))
 
     def _adopt(self, server: Any, setting: Setting) -> None:
         self.figures_, self.summary_ = server.results()
@@ -127,7 +127,7 @@ def _by_label(tables: list[pd.DataFrame], keys: list[str]) -> pd.DataFrame:
 
 
 @dataclass
-class _Rounds(Method, ClientHalf):
+class _SlopeRounds(Method, ClientHalf):
     """Newton's steps for the slopes. The first three rounds also carry the other sums.
 
     Each array of a request asks for its own uploads.
@@ -142,7 +142,7 @@ class _Rounds(Method, ClientHalf):
         return self
 
     def server(self, sizes: list[int], rng: np.random.Generator) -> ServerHalf:
-        return _Server(self.shape)
+        return _SlopeServer(self.shape)
 
     def plan(self, request: Arrays) -> Plan:
         shape, by_measure = self.shape, (len(MEASURES), self.shape[-1])
@@ -182,7 +182,7 @@ class _Rounds(Method, ClientHalf):
         return upload
 
 
-class _Server(ServerHalf):
+class _SlopeServer(ServerHalf):
     has_result = False
 
     def __init__(self, shape: tuple[int, int, int]) -> None:

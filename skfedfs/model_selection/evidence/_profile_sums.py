@@ -59,7 +59,7 @@ class _Shape(Method, ClientHalf):
         return self
 
     def server(self, sizes: list[int], rng: np.random.Generator) -> Summary:
-        return _Server(self.moments)
+        return _ShapeServer(self.moments)
 
     def plan(self, request: Arrays) -> Plan:
         check_arrays(request, {})
@@ -80,7 +80,7 @@ class _Shape(Method, ClientHalf):
         return {"shape": np.array([n * level**2, third, fourth, *own])}
 
 
-class _Server(Summary):
+class _ShapeServer(Summary):
     def __init__(self, moments: Array) -> None:
         self._moments = moments
 

@@ -43,7 +43,7 @@ class PrivateScoring(Method, ClientHalf):
         return self
 
     def server(self, sizes: list[int], rng: np.random.Generator) -> ServerHalf:
-        return _Server(self)
+        return _RatioServer(self)
 
     def plan(self, request: Arrays) -> Plan:
         check_arrays(request, {})
@@ -93,7 +93,7 @@ class PrivateScoring(Method, ClientHalf):
         return self.setting.n_labels if metric in _BY_LABEL else 1
 
 
-class _Server(ServerHalf):
+class _RatioServer(ServerHalf):
     #: The number of rows, and for each metric its value and the deviation of its noise.
     sums: Arrays
 

@@ -18,7 +18,7 @@ from skfedfs.selectors.manifold._row_graphs import binary_laplacian
 from skfedfs.selectors.manifold._search import STACK_ENTRIES, draw_places, windows
 
 
-class _Search(NamedTuple):
+class _SearchTask(NamedTuple):
     """One client's search in one round. It is around `structure`, if there is one."""
 
     fitness: Guided
@@ -126,11 +126,11 @@ class AGFDO(ScoreMethod):
                 seeded = np.s_[: round(self.seeded_share * size)]
                 guide = np.pad(fitness.guide, (0, length - width))
                 population[seeded] = guide + self.seeded_spread * normal[seeded]
-        task = _Search(fitness, structure, fallback, population, places)
+        task = _SearchTask(fitness, structure, fallback, population, places)
         key = length, fitness.rate
         return stacked(self._search_all, task, key=key, share=normal.size / STACK_ENTRIES)[:width]
 
-    def _search_all(self, tasks: list[_Search]) -> list[Array]:
+    def _search_all(self, tasks: list[_SearchTask]) -> list[Array]:
         clients, structures, fallbacks, populations, places = zip(*tasks, strict=True)
         zero_at, guides = np.zeros((2, len(tasks), populations[0].shape[1]))
         for c, structure in enumerate(structures):

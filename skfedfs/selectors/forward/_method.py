@@ -25,7 +25,7 @@ from skfedfs.selectors.forward._pair_search import (
     scan,
     scan_shape,
 )
-from skfedfs.selectors.forward._problem import HELD_BATCHES, TYPICAL_PICKS, Problem
+from skfedfs.selectors.forward._problem import HELD_BATCHES, TYPICAL_PICKS, ForwardDesign
 from skfedfs.selectors.forward._regression import Regression
 from skfedfs.selectors.forward._repeated_rows import design_effects, effects_by_site
 from skfedfs.selectors.forward._sums import centred, first_sums, gram_columns, sums_within
@@ -42,7 +42,7 @@ from skfedfs.summaries import (
 )
 
 
-def exact_forward(design: Problem) -> Method:
+def exact_forward(design: ForwardDesign) -> Method:
     """Return the method for `design`, which first finds the knots if its terms are curves."""
     if design.terms == "linear":
         return ForwardMethod(design)
@@ -53,7 +53,7 @@ def exact_forward(design: Problem) -> Method:
 class ForwardMethod(Method, ClientHalf):
     """Greedy ridge regression on summed statistics. `knots` describes the curves, if any."""
 
-    design: Problem
+    design: ForwardDesign
     knots: Array | None = None
 
     exact = True

@@ -14,7 +14,7 @@ from skfedfs._utils import Array, Matrix, dense
 from skfedfs.federation import Arrays, ServerHalf, Total
 from skfedfs.selectors.forward._greedy import Constraints
 from skfedfs.selectors.forward._pair_gain import beyond_chance
-from skfedfs.selectors.forward._problem import TYPICAL_PICKS, Problem
+from skfedfs.selectors.forward._problem import TYPICAL_PICKS, ForwardDesign
 from skfedfs.selectors.forward._regression import Regression
 from skfedfs.selectors.forward._residuals import LEVEL
 from skfedfs.selectors.forward._terms import PRODUCTS, Terms, checked
@@ -95,7 +95,7 @@ def scan(X: Matrix, Y: Matrix, weights: Array | None, terms: Terms, request: Arr
 class PairSearch(ServerHalf):
     """The server half for pairs. Its result is that of `regression`, once it is over."""
 
-    def __init__(self, design: Problem, terms: Terms) -> None:
+    def __init__(self, design: ForwardDesign, terms: Terms) -> None:
         self.design = design
         self.has_result = False
         self._terms = terms

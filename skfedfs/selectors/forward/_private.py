@@ -104,7 +104,7 @@ class PrivateForwardMethod(Method, ClientHalf):
         return self
 
     def server(self, sizes: list[int], rng: np.random.Generator) -> ServerHalf:
-        return _Server(self)
+        return _TableServer(self)
 
     def plan(self, request: Arrays) -> Plan:
         rest = dict(request)
@@ -179,7 +179,7 @@ class _WithinSites(PrivateForwardMethod):
         return half_differences(X, directions, request.get("columns", np.arange(X.shape[1])))
 
 
-class _Server(ServerHalf):
+class _TableServer(ServerHalf):
     scores: Array
     gains: Array
 
@@ -210,7 +210,7 @@ class _Server(ServerHalf):
         return label_evidence(tables, total.noise)
 
 
-class _WithinServer(_Server):
+class _WithinServer(_TableServer):
     method: _WithinSites
 
     def _evidence(self, total: Total) -> Array | None:

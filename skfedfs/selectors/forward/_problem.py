@@ -17,7 +17,7 @@ HELD_BATCHES = 3
 
 
 @dataclass(frozen=True, eq=False)
-class Problem:
+class ForwardDesign:
     """The public choices of a fit, from which both sides derive every message."""
 
     setting: Setting

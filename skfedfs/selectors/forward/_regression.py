@@ -9,7 +9,7 @@ from skfedfs.federation import Arrays, ServerHalf, Total
 from skfedfs.selectors.forward._gains import BlockGain
 from skfedfs.selectors.forward._greedy import Constraints, Pick, Search, column_scores
 from skfedfs.selectors.forward._pair_gain import PairGain
-from skfedfs.selectors.forward._problem import HELD_BATCHES, Problem
+from skfedfs.selectors.forward._problem import HELD_BATCHES, ForwardDesign
 from skfedfs.selectors.forward._residuals import Residuals
 from skfedfs.selectors.forward._terms import Terms
 from skfedfs.selectors.forward._totals import Totals
@@ -22,7 +22,7 @@ class Regression(ServerHalf):
     search: Search
     residuals: Residuals
 
-    def __init__(self, design: Problem, terms: Terms, limits: Constraints) -> None:
+    def __init__(self, design: ForwardDesign, terms: Terms, limits: Constraints) -> None:
         self.design = design
         self.terms = terms
         self.has_result = False

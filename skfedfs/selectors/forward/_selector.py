@@ -20,7 +20,7 @@ from skfedfs.selectors.forward._disclosure import DISCLOSURE
 from skfedfs.selectors.forward._greedy import Constraints, TermKind
 from skfedfs.selectors.forward._method import exact_forward
 from skfedfs.selectors.forward._private import private_forward
-from skfedfs.selectors.forward._problem import Problem
+from skfedfs.selectors.forward._problem import ForwardDesign
 from skfedfs.selectors.forward._terms import PRODUCTS
 from skfedfs.selectors.forward._warnings import warn_of_findings
 from skfedfs.summaries import Curves
@@ -248,7 +248,9 @@ class FederatedForwardSelector(BaseFederatedSelector, WeightedEstimator):
             )
         options = ("ridge", "scale", "focus", "gram", "site_effects", "terms")
         return exact_forward(
-            Problem(setting, limits, grouping.groups, *(getattr(self, name) for name in options))
+            ForwardDesign(
+                setting, limits, grouping.groups, *(getattr(self, name) for name in options)
+            )
         )
 
     def _limits(self, grouping: Grouping, setting: Setting) -> Constraints:

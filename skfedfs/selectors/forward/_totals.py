@@ -7,7 +7,7 @@ from skfedfs._advice import option
 from skfedfs._utils import Array
 from skfedfs.federation import Total
 from skfedfs.selectors.forward._gains import BlockGain, ColumnGain
-from skfedfs.selectors.forward._problem import Problem
+from skfedfs.selectors.forward._problem import ForwardDesign
 from skfedfs.selectors.forward._residuals import Chance, Residuals
 from skfedfs.selectors.forward._significance import Noise, Significance
 from skfedfs.selectors.forward._sums import centred
@@ -41,7 +41,7 @@ class Totals:
         The scaled Gram matrix, if it came whole.
     """
 
-    def __init__(self, design: Problem, terms: Terms, total: Total) -> None:
+    def __init__(self, design: ForwardDesign, terms: Terms, total: Total) -> None:
         self._design, self._terms, self._raw = design, terms, total.arrays
         self.weight, n_rows, n_clients = self._raw.get(
             "weight", [total.n_rows] * 2 + [total.n_clients]

@@ -13,7 +13,7 @@ from skfedfs.selectors.manifold._centered import SMALL, Centered, pack, unpack
 from skfedfs.selectors.manifold._fitness import GateFitness, gate_fitness
 from skfedfs.selectors.manifold._label_graphs import LabelGraph, heat_label_graph
 from skfedfs.selectors.manifold._method import ScoreMethod, ScoreServer, relative, tie_breaks
-from skfedfs.selectors.manifold._objective import Descent, ManifoldObjective, row_norms
+from skfedfs.selectors.manifold._objective import Iterates, ManifoldObjective, row_norms
 from skfedfs.selectors.manifold._row_graphs import heat_laplacian
 from skfedfs.selectors.manifold._search import STACK_ENTRIES, draw_places, windows
 
@@ -118,12 +118,12 @@ class HBCPSO(ScoreMethod):
         scores = relative(state["norms"]) + tie_breaks(state["norms"])
         return scores / np.linalg.norm(scores), values[-1]
 
-    def _inner_layer(self, objective: ManifoldObjective, F: Array, norms: Array) -> Descent:
+    def _inner_layer(self, objective: ManifoldObjective, F: Array, norms: Array) -> Iterates:
         if self.n_inner_iter:
             return objective.descend(F, norms, self.n_inner_iter, self.inner_tol)
         Z = objective.Z
         W = Z.transposed_dot(F) / np.maximum(Z.squared_norms, 1e-200)[:, None]
-        return Descent(F, W, [objective.value(F, W)])
+        return Iterates(F, W, [objective.value(F, W)])
 
     def _outer_layer(
         self, objective: ManifoldObjective, F: Array, W: Array, rng: np.random.Generator

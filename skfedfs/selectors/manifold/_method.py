@@ -16,7 +16,7 @@ from skfedfs.federation import (
     Total,
     check_arrays,
 )
-from skfedfs.selectors.manifold import _unrecorded as _census
+from skfedfs.selectors.manifold import _unrecorded
 from skfedfs.selectors.manifold._centered import FILLED, SMALL, Centered, center_varying_columns
 from skfedfs.selectors.manifold._ridge import LARGEST_DIRECT
 
@@ -49,7 +49,7 @@ class ScoreMethod(Method, ClientHalf):
         shapes: dict[str, tuple[int, ...]] = {"scores": (self.n_features,)}
         given = shapes if "scores" in request else {}
         if self.unrecorded:
-            _census.check_request(request, given, self.n_labels)
+            _unrecorded.check_request(request, given, self.n_labels)
         else:
             check_arrays(request, given)
         if "census" in request:
@@ -64,9 +64,9 @@ class ScoreMethod(Method, ClientHalf):
         if not len(rows):
             return {}
         features, labels = take(X, rows), dense(Y[rows])
-        state = {"recorded": _census.strength(labels)}
+        state = {"recorded": _unrecorded.strength(labels)}
         if self.unrecorded:
-            labels = _census.fill(labels)
+            labels = _unrecorded.fill(labels)
         varying = varying_columns(features)
         if not (varying.any() and varying_columns(labels).any()):
             return state
@@ -84,7 +84,7 @@ class ScoreMethod(Method, ClientHalf):
         rows = state["rows"]
         values, objective = self._update(X, state, request.get("scores"), rng)
         if self.unrecorded and (request["boost"][state["recorded"] > 0] > 1).any():
-            values = values * _census.lift(take(X, rows), dense(Y[rows]), request["boost"])
+            values = values * _unrecorded.lift(take(X, rows), dense(Y[rows]), request["boost"])
         # A column may vary only in rows that were not kept. It still beats a constant one.
         scores = state["varying"] * (_TIE_BREAK / 1000)
         scores[state["columns"]] = values
@@ -97,7 +97,7 @@ class ScoreMethod(Method, ClientHalf):
         """Choose the rows to keep. Those that record what few others do are preferred."""
         rows, chances = np.arange(Y.shape[0]), None
         if self.unrecorded:
-            worth = _census.row_worth(Y)
+            worth = _unrecorded.row_worth(Y)
             rows, worth = rows[worth > 0], worth[worth > 0]
             if len(rows) and np.ptp(worth):
                 chances = worth / worth.sum()
@@ -149,7 +149,7 @@ class ScoreServer(ServerHalf):
         self.scores = np.zeros(0)
         self.has_result = False
         #: What every request holds, until the census has replaced it.
-        self._standing = _census.census_request() if method.unrecorded else {}
+        self._standing = _unrecorded.census_request() if method.unrecorded else {}
 
     def request(self) -> Arrays | None:
         if not self.rounds_left:
@@ -158,7 +158,7 @@ class ScoreServer(ServerHalf):
 
     def receive(self, total: Total) -> None:
         if "census" in self._standing:
-            self._standing = {"boost": _census.boost(total.arrays["recorded"] * total.n_rows)}
+            self._standing = {"boost": _unrecorded.boost(total.arrays["recorded"] * total.n_rows)}
             return
         self.rounds_left -= 1
         self.has_result = True

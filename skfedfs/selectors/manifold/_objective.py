@@ -22,7 +22,7 @@ _WEIGHTS_BUDGET = 4e8
 _NEGLIGIBLE = 1e-6
 
 
-class Descent(NamedTuple):
+class Iterates(NamedTuple):
     """Where an alternation ended, and J after each of its iterations."""
 
     F: Array
@@ -112,7 +112,7 @@ class ManifoldObjective:
 
     def descend(
         self, F: Array, norms: Array, n_iter: int, tol: float = 0.0, W: Array | None = None
-    ) -> Descent:
+    ) -> Iterates:
         """Alternate the W step and the F step, beginning with a W step reweighted by `norms`.
 
         J never rises from one of the `n_iter` ≥ 1 iterations to the next. With `tol`, the run
@@ -123,7 +123,7 @@ class ManifoldObjective:
             values.append(self._value(point))
             if tol and len(values) > 1 and values[-2] - values[-1] < tol * values[-2]:
                 break
-        return Descent(point.F, point.W, values)
+        return Iterates(point.F, point.W, values)
 
     def norms_after(self, F: Array, norms: Array, n_iter: int) -> Array:
         """Return the row norms of the W that `descend` would end at, without computing J."""

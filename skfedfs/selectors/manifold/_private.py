@@ -18,7 +18,7 @@ from skfedfs.federation import (
     Total,
     check_arrays,
 )
-from skfedfs.selectors.manifold import _unrecorded as _census
+from skfedfs.selectors.manifold import _unrecorded
 from skfedfs.selectors.manifold._method import ScoreMethod
 
 #: Keeps a vector's norm below 1 whatever the rounding.
@@ -53,7 +53,7 @@ class BlockVotes(Method, ClientHalf):
     def plan(self, request: Arrays) -> Plan:
         width, n_labels, share = self.scorer.n_features, self.scorer.n_labels, 1.0
         if self.scorer.unrecorded:
-            _census.check_request(request, {}, n_labels)
+            _unrecorded.check_request(request, {}, n_labels)
             share -= _CENSUS_SHARE
         else:
             check_arrays(request, {})
@@ -82,7 +82,7 @@ class BlockVotes(Method, ClientHalf):
         self, X: Matrix, Y: Matrix, state: Arrays, request: Arrays, rng: np.random.Generator
     ) -> Arrays:
         if "census" in request:
-            return {"recorded": _census.count_recorded(Y)}
+            return {"recorded": _unrecorded.count_recorded(Y)}
         total = np.zeros(X.shape[1])
         blocks = np.array_split(rng.permutation(X.shape[0]), self.n_blocks(X.shape[0]))
         # With one stream for all, what a block drew would depend on the blocks before it.
@@ -91,7 +91,9 @@ class BlockVotes(Method, ClientHalf):
             if self.scorer.unrecorded:
                 # The boost is public, so a vote still depends on its own block alone. A label
                 # gets less of it where the block has gaps, and so less to say.
-                labels = _census.fill(labels, request["boost"] ** np.isfinite(labels).mean(axis=0))
+                labels = _unrecorded.fill(
+                    labels, request["boost"] ** np.isfinite(labels).mean(axis=0)
+                )
             total[columns] += self._vote(features, labels, np.random.default_rng(seed))
         return {"scores": total}
 
@@ -114,7 +116,7 @@ class _Tally(ServerHalf):
 
     def __init__(self, method: BlockVotes, blocks_per_row: float) -> None:
         self.method, self.blocks_per_row = method, blocks_per_row
-        self._request = _census.census_request() if method.scorer.unrecorded else {}
+        self._request = _unrecorded.census_request() if method.scorer.unrecorded else {}
 
     def request(self) -> Arrays | None:
         return None if self.has_result else self._request
@@ -123,7 +125,7 @@ class _Tally(ServerHalf):
         if "census" in self._request:
             # Each count gets the benefit of the doubt, so that noise alone boosts no label.
             counts = (total.arrays["recorded"] + 2 * total.noise).clip(0, total.n_rows)
-            self._request = {"boost": _census.boost(counts)}
+            self._request = {"boost": _unrecorded.boost(counts)}
             return
         n_votes = total.n_rows * self.blocks_per_row
         self.scores, self.has_result = total.arrays["scores"] / n_votes, True

@@ -18,7 +18,7 @@ from skfedfs.federation import (
     Setting,
     Total,
 )
-from skfedfs.selectors.manifold import _unrecorded as _census
+from skfedfs.selectors.manifold import _unrecorded
 
 pytestmark = pytest.mark.filterwarnings("error", "ignore:test_seed")
 
@@ -137,7 +137,7 @@ def test_the_sample_prefers_rows_that_record_a_rare_label():
 def test_filled_labels_keep_the_stated_share_of_their_covariances():
     X, Y = table(200)
     gaps = hidden(Y, slice(50, None))
-    filled, share = _census.fill(gaps), _census.strength(gaps)
+    filled, share = _unrecorded.fill(gaps), _unrecorded.strength(gaps)
     assert_array_equal(filled[:, 1:], Y[:, 1:])
     assert_allclose(share, [0.25 * 250 / 100, 1, 1, 1])
     recorded = np.cov(X[:50, 0], Y[:50, 0], bias=True)[0, 1]
@@ -147,7 +147,7 @@ def test_filled_labels_keep_the_stated_share_of_their_covariances():
 def test_a_boost_reveals_nothing_of_a_label_with_few_cases():
     X, Y = table(100)
     Y[:, 0] = np.arange(100) < 4
-    assert_array_equal(_census.lift(X, Y, np.array([1e9, 1, 1, 1])), np.ones(20))
+    assert_array_equal(_unrecorded.lift(X, Y, np.array([1e9, 1, 1, 1])), np.ones(20))
 
 
 @both
@@ -155,7 +155,7 @@ def test_a_boost_reveals_nothing_of_a_label_with_few_cases():
 def test_a_malformed_census_or_boost_is_refused(selector, mechanism):
     plain, census = (Setting(20, 4, mechanism=mechanism, unrecorded=u) for u in (False, True))
     for setting, request in [
-        (plain, _census.census_request()),
+        (plain, _unrecorded.census_request()),
         (plain, {"boost": np.ones(4)}),
         (census, {}),
         (census, {"boost": np.ones(3)}),
@@ -168,7 +168,9 @@ def test_a_malformed_census_or_boost_is_refused(selector, mechanism):
 
 @both
 @pytest.mark.parametrize("mechanism", ["gaussian", "laplace"])
-@pytest.mark.parametrize("asked", [_census.census_request(), {"boost": np.array([1e12, 3, 1, 1])}])
+@pytest.mark.parametrize(
+    "asked", [_unrecorded.census_request(), {"boost": np.array([1e12, 3, 1, 1])}]
+)
 def test_one_row_with_gaps_moves_a_release_by_no_more_than_stated(selector, mechanism, asked):
     X, Y = table(18)
     Y = hidden(Y, slice(0, None, 2))
