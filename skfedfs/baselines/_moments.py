@@ -43,9 +43,6 @@ class PooledProducts(Method, ClientHalf):
     def score(self, means: Array, products: Array, n_rows: int, rng: np.random.Generator) -> Array:
         """Score the features from the means and mean products of coded features, then labels."""
 
-    def client(self) -> ClientHalf:
-        return self
-
     def server(self, sizes: list[int], rng: np.random.Generator) -> ServerHalf:
         return OneRoundServer(partial(self._score_total, rng))
 

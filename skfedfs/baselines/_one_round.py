@@ -7,6 +7,7 @@ import numpy as np
 
 from skfedfs._utils import Array, Matrix
 from skfedfs.federation import Arrays, ClientHalf, Method, Plan, ServerHalf, Total
+from skfedfs.summaries import AskingServer
 
 
 class AveragedRound(Method, ClientHalf):
@@ -26,9 +27,6 @@ class AveragedRound(Method, ClientHalf):
     def score(self, average: Arrays) -> Array:
         """Score the features from the average of the uploads by row count."""
 
-    def client(self) -> ClientHalf:
-        return self
-
     def server(self, sizes: list[int], rng: np.random.Generator) -> ServerHalf:
         return OneRoundServer(lambda total: self.score(total.arrays))
 
@@ -43,15 +41,11 @@ class AveragedRound(Method, ClientHalf):
         return self.upload(X, Y, rng)
 
 
-class OneRoundServer(ServerHalf):
+class OneRoundServer(AskingServer):
     """Asks once, and scores the features from the total."""
 
     def __init__(self, score: Callable[[Total], Array]) -> None:
         self._score = score
-        self.has_result = False
-
-    def request(self) -> Arrays | None:
-        return None if self.has_result else {}
 
     def receive(self, total: Total) -> None:
         self.scores = self._score(total)

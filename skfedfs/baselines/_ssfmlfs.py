@@ -26,6 +26,7 @@ from skfedfs.federation import (
     check_arrays,
 )
 from skfedfs.selectors import BaseFederatedSelector
+from skfedfs.summaries import AskingServer
 
 _BLOCK = 2**20
 
@@ -191,9 +192,6 @@ class _Distances(Method, ClientHalf):
     def __init__(self, n_features: int, radius_divisor: float, max_pairs: int | None) -> None:
         self.n_features, self.radius_divisor, self.max_pairs = n_features, radius_divisor, max_pairs
 
-    def client(self) -> ClientHalf:
-        return self
-
     def server(self, sizes: list[int], rng: np.random.Generator) -> ServerHalf:
         return _DistanceServer(self.radius_divisor)
 
@@ -225,20 +223,14 @@ class _Distances(Method, ClientHalf):
         return {"distance": distance * n_pairs / max(len(first), 1), "pairs": np.array([n_pairs])}
 
 
-class _DistanceServer(ServerHalf):
+class _DistanceServer(AskingServer):
     def __init__(self, radius_divisor: float) -> None:
         self.radius_divisor = radius_divisor
-        self.radius: Array | None = None
-        self.has_result = False
-
-    def request(self) -> Arrays | None:
-        if self.has_result:
-            return None
-        return {} if self.radius is None else {"radius": self.radius}
 
     def receive(self, total: Total) -> None:
-        if self.radius is None:
+        if not self.asked:
             self.radius = total.arrays["spread"] / total.n_rows / self.radius_divisor
+            self.asked = {"radius": self.radius}
         else:
             self.distance = squareform(divide(total.arrays["distance"], total.arrays["pairs"]))
             self.has_result = True

@@ -1,25 +1,19 @@
 """The base of the stages that a search adds to learn about its rows and models."""
 
-from abc import abstractmethod
 from typing import Any
 
-import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 
-from skfedfs._utils import Array, Matrix
+from skfedfs._utils import Matrix
 from skfedfs.federation import (
     Arrays,
-    ClientHalf,
     Federation,
     Host,
     Method,
-    Plan,
     Run,
-    ServerHalf,
     Setting,
     Step,
-    Total,
     check_arrays,
 )
 
@@ -57,62 +51,6 @@ class EvidenceStep(Step, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
-
-
-class OneRound(Method, ClientHalf):
-    """A method of one round, whose server half ends with the totals as its `sums`."""
-
-    exact = in_blocks = True
-    max_rounds = 1
-    #: The arrays whose entries count rows.
-    counts: tuple[str, ...] = ()
-
-    @property
-    @abstractmethod
-    def shapes(self) -> dict[str, tuple[int, ...]]:
-        """The shape of each array."""
-
-    def client(self) -> ClientHalf:
-        return self
-
-    def server(self, sizes: list[int], rng: np.random.Generator) -> ServerHalf:
-        return _Totals()
-
-    def plan(self, request: Arrays) -> Plan:
-        check_arrays(request, {})
-        return Plan(
-            self.shapes, False, "statistic", counts=self.counts, unitless=tuple(self.shapes)
-        )
-
-
-class OneSum(OneRound):
-    """Such a method whose upload follows from the rows alone."""
-
-    @abstractmethod
-    def sums(self, X: Matrix, Y: Matrix, weights: Array | None = None) -> Arrays:
-        """Return one client's arrays."""
-
-    def update(
-        self,
-        X: Matrix,
-        Y: Matrix,
-        state: Arrays,
-        request: Arrays,
-        rng: np.random.Generator,
-        weights: Array | None = None,
-    ) -> Arrays:
-        return self.sums(X, Y, weights)
-
-
-class _Totals(ServerHalf):
-    has_result = False
-    sums: Arrays
-
-    def request(self) -> Arrays | None:
-        return None if self.has_result else {}
-
-    def receive(self, total: Total) -> None:
-        self.sums, self.has_result = total.arrays, True
 
 
 def names_in(setting: Setting) -> list[str]:

@@ -23,12 +23,11 @@ from skfedfs.federation import (
     Run,
     Setting,
     Step,
-    Total,
     build_run,
     check_arrays,
 )
 from skfedfs.sites._limits import count_values
-from skfedfs.summaries import Summary
+from skfedfs.summaries import TotalsServer
 
 #: The counts of a column: its values other than 0, other than 1, and other than the site's median.
 _N_COUNTS = 3
@@ -47,7 +46,7 @@ class RowCounts(Step, BaseEstimator):
         return _Counts(setting.n_features)
 
     def _adopt(self, server: Any, setting: Setting) -> None:
-        not_zero, not_one, unusual = np.rint(server.result)
+        not_zero, not_one, unusual = np.rint(server.sums["rows"])
         # A column that is constant within each site has no unusual value, and tells of no row.
         few_unusual = (unusual > 0) & (unusual < FEWEST_ROWS)
         self.common_ = (np.minimum(not_zero, not_one) >= FEWEST_ROWS) & ~few_unusual
@@ -68,11 +67,8 @@ class _Counts(Method, ClientHalf):
     def __init__(self, width: int) -> None:
         self.width = width
 
-    def client(self) -> ClientHalf:
-        return self
-
-    def server(self, sizes: list[int], rng: np.random.Generator) -> Summary:
-        return _Server()
+    def server(self, sizes: list[int], rng: np.random.Generator) -> TotalsServer:
+        return TotalsServer()
 
     def plan(self, request: Arrays) -> Plan:
         check_arrays(request, {})
@@ -82,14 +78,6 @@ class _Counts(Method, ClientHalf):
         self, X: Matrix, Y: Matrix, state: Arrays, request: Arrays, rng: np.random.Generator
     ) -> Arrays:
         return {"rows": X.copy()}
-
-
-class _Server(Summary):
-    def request(self) -> Arrays | None:
-        return None if self.has_result else {}
-
-    def receive(self, total: Total) -> None:
-        self.result, self.has_result = total.arrays["rows"], True
 
 
 def counting_run(fit: Run, agreed: dict[str, Any]) -> Run:

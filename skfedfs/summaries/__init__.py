@@ -13,7 +13,6 @@ from skfedfs.summaries._clipping import warn_if_lopsided as warn_if_lopsided
 from skfedfs.summaries._curve_knots import CurveKnots as CurveKnots
 from skfedfs.summaries._curves import BEND as BEND
 from skfedfs.summaries._curves import LINE as LINE
-from skfedfs.summaries._curves import MISSING as MISSING
 from skfedfs.summaries._curves import Curves as Curves
 from skfedfs.summaries._moments import Moments as Moments
 from skfedfs.summaries._moments import column_sums as column_sums
@@ -25,6 +24,10 @@ from skfedfs.summaries._noisy_histograms import with_total as with_total
 from skfedfs.summaries._private_histograms import PrivateHistograms as PrivateHistograms
 from skfedfs.summaries._quantiles import Quantiles as Quantiles
 from skfedfs.summaries._quantiles import Quartiles as Quartiles
+from skfedfs.summaries._rounds import AskingServer as AskingServer
+from skfedfs.summaries._rounds import OneRound as OneRound
+from skfedfs.summaries._rounds import OneSum as OneSum
+from skfedfs.summaries._rounds import TotalsServer as TotalsServer
 from skfedfs.summaries._sums import Sites as Sites
 from skfedfs.summaries._sums import added as added
 from skfedfs.summaries._sums import inner_products as inner_products

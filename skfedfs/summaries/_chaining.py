@@ -7,7 +7,8 @@ import numpy as np
 
 from skfedfs._utils import Array, Matrix
 from skfedfs.federation import Arrays, ClientHalf, Method, Plan, ServerHalf, Total, check_arrays
-from skfedfs.summaries._sums import weighted_blocks
+from skfedfs.summaries._rounds import AskingServer
+from skfedfs.summaries._sums import added, weighted_blocks
 
 _OPENING, _SUMMARY = "opening.", "summary"
 
@@ -17,10 +18,9 @@ def _keyword(weights: Array | None) -> dict[str, Array]:
     return {} if weights is None else {"weights": weights}
 
 
-class Summary(ServerHalf):
+class Summary(AskingServer):
     """A server half that ends with one array, which can preface another method."""
 
-    has_result = False
     result: Array
     n_rows: int
 
@@ -32,9 +32,6 @@ class OnTransformedRows(Method, ClientHalf):
 
     def __init__(self, method: Method, alter: Callable[[Matrix], Matrix]) -> None:
         self.method, self.alter = method, alter
-
-    def client(self) -> ClientHalf:
-        return self
 
     def server(self, sizes: list[int], rng: np.random.Generator) -> ServerHalf:
         return self.method.server(sizes, rng)
@@ -51,12 +48,11 @@ class OnTransformedRows(Method, ClientHalf):
         rng: np.random.Generator,
         weights: Array | None = None,
     ) -> Arrays:
-        total: Arrays = {}
-        for x, y, w in weighted_blocks(X, Y, weights=weights):
-            half = self.method.client()
-            upload = half.update(self.alter(x), y, state, request, rng, **_keyword(w))
-            total = {name: array + total.get(name, 0) for name, array in upload.items()}
-        return total
+        half = self.method.client()
+        return added(
+            half.update(self.alter(x), y, state, request, rng, **_keyword(w))
+            for x, y, w in weighted_blocks(X, Y, weights=weights)
+        )
 
 
 class AfterSummary(Method, ClientHalf):
@@ -75,9 +71,6 @@ class AfterSummary(Method, ClientHalf):
         self.in_blocks = first.in_blocks and self._outline.in_blocks
         self.merges = first.merges and self._outline.merges
         self.min_rows, self.memory_advice = self._outline.min_rows, self._outline.memory_advice
-
-    def client(self) -> ClientHalf:
-        return self
 
     def server(self, sizes: list[int], rng: np.random.Generator) -> ServerHalf:
         return _Relay(self, sizes, rng)

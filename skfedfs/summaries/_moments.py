@@ -78,9 +78,6 @@ class Moments(Method, ClientHalf):
         """The shape of the result."""
         return 3, self.n_features
 
-    def client(self) -> ClientHalf:
-        return self
-
     def server(self, sizes: list[int], rng: np.random.Generator) -> Summary:
         return _MomentServer()
 
@@ -112,18 +109,12 @@ class Moments(Method, ClientHalf):
 
 
 class _MomentServer(Summary):
-    def __init__(self) -> None:
-        self._asked: Arrays = {}
-
-    def request(self) -> Arrays | None:
-        return None if self.has_result else self._asked
-
     def receive(self, total: Total) -> None:
         self.n_rows = total.n_rows
         n, x = whole(total.arrays["n"]), total.arrays["x"]
-        xx, shift = total.arrays.get("xx", np.zeros_like(x)), self._asked.get("shift", 0.0)
+        xx, shift = total.arrays.get("xx", np.zeros_like(x)), self.asked.get("shift", 0.0)
         mean, spread = shift + mean_of(x, n), spread_of(n, x, xx, shift)
-        if not self._asked and (cancels := spread < _CANCELS * xx).any():
-            self._asked = {"shift": np.where(cancels, mean, 0.0)}
+        if not self.asked and (cancels := spread < _CANCELS * xx).any():
+            self.asked = {"shift": np.where(cancels, mean, 0.0)}
             return
         self.result, self.has_result = np.array([n, mean, mean_of(spread, n)]), True

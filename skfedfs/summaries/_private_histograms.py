@@ -30,6 +30,7 @@ from skfedfs.summaries._noisy_histograms import (
     weighted_quantiles,
     with_total,
 )
+from skfedfs.summaries._rounds import AskingServer
 
 #: The edges of the bins of size, from about 1e-9 to 1e12. The outer bins take all that is beyond.
 _SIZES = 2.0 ** np.arange(-30, 41)
@@ -53,9 +54,6 @@ class PrivateHistograms(Method, ClientHalf):
 
     in_blocks = True
     max_rounds = 2
-
-    def client(self) -> ClientHalf:
-        return self
 
     def server(self, sizes: list[int], rng: np.random.Generator) -> ServerHalf:
         return _HistogramServer(self)
@@ -102,7 +100,7 @@ class PrivateHistograms(Method, ClientHalf):
         return np.select([gaps, values == 0, values == 1], [0, 1, 2], bins + _APART)
 
 
-class _HistogramServer(ServerHalf):
+class _HistogramServer(AskingServer):
     #: For each column: its mean and deviation, its quartiles as `Quartiles` defines them,
     #: whether it has gaps, whether the noise hid its values, and whether it has both bounds.
     moments: tuple[Array, Array]
@@ -115,15 +113,10 @@ class _HistogramServer(ServerHalf):
         endless = np.outer([-np.inf, np.inf], np.ones(method.n_features))
         bounds = endless if method.bounds is None else method.bounds
         self._bounds, self.bounded = bounds[..., None], (np.abs(bounds) <= _SIZES[-1]).all(axis=0)
-        self._request: Arrays = {}
-        self.has_result = False
-
-    def request(self) -> Arrays | None:
-        return None if self.has_result else self._request
 
     def receive(self, total: Total) -> None:
         shares, noise = total.arrays["histograms"] / total.n_rows, total.noise / total.n_rows
-        if self._request:
+        if self.asked:
             self._summarise(shares, noise)
         else:
             self._locate(shares, noise)
@@ -151,7 +144,7 @@ class _HistogramServer(ServerHalf):
         self._found = found
         self._clear = (sizes * kept)[..., 1:-1].sum(axis=(1, 2)) > 0.5
         n_bins = np.clip(np.floor(0.4 / noise), _FEWEST_BINS, _MOST_BINS)
-        self._request = {"start": low, "step": (high - low) / n_bins, "bins": np.array(n_bins)}
+        self.asked = {"start": low, "step": (high - low) / n_bins, "bins": np.array(n_bins)}
 
     def _summarise(self, shares: Array, noise: float) -> None:
         """Describe each column by weighted points, of which the first two are 0 and 1."""
@@ -176,7 +169,7 @@ class _HistogramServer(ServerHalf):
         atoms = np.where(binary[:, None], two, apart[:, 1:])
 
         steps = (np.arange(bins.shape[1])[:, None] + _WITHIN).ravel()
-        start, step = self._request["start"][:, None], self._request["step"][:, None]
+        start, step = self.asked["start"][:, None], self.asked["step"][:, None]
         points, weights = start + step * steps, with_total(bins, rest).repeat(len(_WITHIN), axis=1)
         # What noise leaves in bins far from the hump would inflate the deviation.
         low, high = weighted_quantiles(points, weights, (0.25, 0.75))[..., None]

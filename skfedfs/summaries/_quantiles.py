@@ -86,9 +86,6 @@ class Quantiles(Method, ClientHalf):
         """The shape of the result."""
         return len(self.levels) + 1, self.n_features
 
-    def client(self) -> ClientHalf:
-        return self
-
     def server(self, sizes: list[int], rng: np.random.Generator) -> Summary:
         return _BracketServer(self)
 
@@ -197,24 +194,20 @@ class _BracketServer(Summary):
 
     def __init__(self, method: Quantiles) -> None:
         self._method = method
-        self._asked: Arrays = {}
         self._scale = 1.0
         #: The result for all values, while that for the values beside ties is sought.
         self._of_all: Array | None = None
 
-    def request(self) -> Arrays | None:
-        return None if self.has_result else self._asked
-
     def receive(self, total: Total) -> None:
         bins, self.n_rows = whole(total.arrays["bins"]), total.n_rows
-        if not self._asked and (bins % 1).any():
+        if not self.asked and (bins % 1).any():
             # Ranks count rows, so weights that are small fractions are scaled to a mean of 1.
             self._scale = max(1.0, total.n_rows / bins.sum(axis=1).max())
         bins = whole(bins * self._scale)
         if (bins < 0).any():
             raise ValueError("A histogram has a negative count. A client has sent wrong sums.")
-        if self._asked:
-            self._narrow(bins, _edges(self._asked["brackets"]))
+        if self.asked:
+            self._narrow(bins, _edges(self.asked["brackets"]))
         else:
             self._first = bins, np.broadcast_to(_FIRST_EDGES, (len(bins), len(_FIRST_EDGES)))
             self._start(bins.sum(axis=1))
@@ -265,7 +258,7 @@ class _BracketServer(Summary):
             order = np.lexsort(wanted[::-1])  # several times faster than np.unique on rows
             brackets = np.column_stack(wanted)[order]
             new = np.r_[True, (brackets[1:] != brackets[:-1]).any(axis=1)]
-            self._asked, self._histogram = {"brackets": brackets[new]}, np.empty_like(order)
+            self.asked, self._histogram = {"brackets": brackets[new]}, np.empty_like(order)
             self._histogram[order] = np.cumsum(new) - 1
             return
         low, high = np.split(_values(_shortest(self._low, self._high))[:-2], 2)

@@ -70,9 +70,6 @@ class AveragingMethod(Method, ClientHalf):
         self._shapes = training.network.shapes | algorithm.extras(training.network.shapes)
         self._training_plan = Plan(self._shapes | {LOSS: ()}, nature="step")
 
-    def client(self) -> ClientHalf:
-        return self
-
     def server(self, sizes: list[int], rng: np.random.Generator) -> ServerHalf:
         return _AveragingServer(self, sizes, rng)
 

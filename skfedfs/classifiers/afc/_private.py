@@ -23,6 +23,7 @@ from skfedfs.federation import (
     ServerHalf,
     Total,
 )
+from skfedfs.summaries import MARGIN, added
 
 #: The share of the budget for the opening round, which gives the means of columns and labels.
 OPENING_SHARE = {"gaussian": 0.1, "laplace": 0.3}
@@ -35,8 +36,6 @@ _TOLERABLE = 0.6
 _MOST_STRETCH = 8.0
 #: Without scaling, a longer row is cut to this length, so that nothing can overflow.
 _LONGEST_ROW = 2.0**20
-#: Room for rounding in the stated sensitivities.
-_SLACK = 1 + 1e-6
 
 
 class PrivateMethod(Method, ClientHalf):
@@ -61,9 +60,6 @@ class PrivateMethod(Method, ClientHalf):
         #: What a label that is not recorded counts, so that a row's gaps have the norm of a row.
         self.gap_weight = self.row_bound / training.network.widths[-1] ** (1 / self.order)
 
-    def client(self) -> ClientHalf:
-        return self
-
     def server(self, sizes: list[int], rng: np.random.Generator) -> ServerHalf:
         return _PrivateServer(self, rng)
 
@@ -79,7 +75,7 @@ class PrivateMethod(Method, ClientHalf):
                 (n_labels,) = shapes["gaps"] = shapes["labels"]
                 l2 = np.hypot(l2, self.gap_weight * np.sqrt(n_labels))
                 l1 += self.gap_weight * n_labels
-            release = Release(l2 * _SLACK, l1 * _SLACK, self.opening_share)
+            release = Release(l2 * MARGIN, l1 * MARGIN, self.opening_share)
             return Plan(shapes, averaged=False, nature="statistic", release=release)
 
         # Within these limits nothing overflows, and rounding cannot hide part of a row's norm.
@@ -88,10 +84,10 @@ class PrivateMethod(Method, ClientHalf):
             max(np.abs(request[name]).max() for name in training.network.shapes) > LARGEST_WEIGHT
             or np.abs(request["centre"]).max() > 1
             or request["scale"].min() < 1 / _MOST_STRETCH
-            or np.linalg.norm(request["centre"]) > _SLACK
+            or np.linalg.norm(request["centre"]) > MARGIN
         ):
             raise ValueError("The request is outside the bounds that its sensitivity relies on.")
-        change = 2 * self.bound * _SLACK
+        change = 2 * self.bound * MARGIN
         l1 = change if self.order == 1 else change * np.sqrt(training.n_weights)
         release = Release(change, l1, (1 - self.opening_share) / training.n_rounds)
         return Plan(training.network.shapes, averaged=False, nature="step", release=release)
@@ -102,12 +98,11 @@ class PrivateMethod(Method, ClientHalf):
     def update(
         self, X: Matrix, Y: Matrix, state: Arrays, request: Arrays, rng: np.random.Generator
     ) -> Arrays:
-        sums: Arrays = {}
         with np.errstate(under="ignore"):
-            for x, y in blocks(X, Y, width=self.training.row_width):
-                part = self._gradients(x, y, request) if request else self._opening(x, y)
-                sums = {name: sums.get(name, 0.0) + array for name, array in part.items()}
-        return sums
+            return added(
+                self._gradients(x, y, request) if request else self._opening(x, y)
+                for x, y in blocks(X, Y, width=self.training.row_width)
+            )
 
     def _opening(self, X: Matrix, Y: Matrix) -> Arrays:
         gaps = np.isnan(Y := dense(Y))

@@ -120,9 +120,6 @@ class _DescentRounds(Method, ClientHalf):
     def _lower(self) -> Array:
         return np.flatnonzero(np.tri(self.problem.size, dtype=bool))
 
-    def client(self) -> ClientHalf:
-        return self
-
     def server(self, sizes: list[int], rng: np.random.Generator) -> ServerHalf:
         return DescentServer(self.problem, sizes)
 

@@ -34,6 +34,7 @@ from skfedfs.federation import (
 )
 from skfedfs.summaries import (
     CLEAR,
+    AskingServer,
     LabelRates,
     added,
     clear_runs,
@@ -65,9 +66,6 @@ class PrivateLinear(Method, ClientHalf):
     in_blocks = True
     max_rounds = 3
     memory_advice = "Select fewer columns first, or lower n_jobs."
-
-    def client(self) -> ClientHalf:
-        return self
 
     def server(self, sizes: list[int], rng: np.random.Generator) -> ServerHalf:
         return _LinearServer(self.setting)
@@ -150,23 +148,19 @@ def linear_model(sums: Arrays, multiclass: bool) -> Arrays:
     return sums | {"weights": weights[:, None], "levels": levels, "knots": none, "usable": none}
 
 
-class _LinearServer(ServerHalf):
+class _LinearServer(AskingServer):
     model: Arrays
 
     def __init__(self, setting: Setting) -> None:
-        self._setting, self._request = setting, Arrays()
-        self.has_result = False
-
-    def request(self) -> Arrays | None:
-        return None if self.has_result else self._request
+        self._setting = setting
 
     def receive(self, total: Total) -> None:
-        if not self._request:
+        if not self.asked:
             self._choose_cuts(total)
-        elif len(self._request) == 1:
-            census = LabelRates(self._setting, float(self._request["most"]))
-            rates, self._recorded = census.read(total)
-            self._request = self._cuts | {"rates": rates}
+        elif len(self.asked) == 1:
+            counting = LabelRates(self._setting, float(self.asked["most"]))
+            rates, self._recorded = counting.read(total)
+            self.asked = self._cuts | {"rates": rates}
         else:
             self._solve(total)
             self.has_result = True
@@ -184,12 +178,12 @@ class _LinearServer(ServerHalf):
         most = 1.0 * weighted_quantiles(_COUNTS[None], counts, (level, max(level, 0.97)))
         most = most.clip(max=1 if self._setting.multiclass else self._setting.n_labels)
         self._cuts = {"radius": np.reshape(radius, ()), "most": most[0].reshape(())}
-        self._request = {"most": most[1].reshape(())}
+        self.asked = {"most": most[1].reshape(())}
         kurtosis = width * (shares["peaks"] - 2 * noise) / np.clip(lengths.sum(), 0.2, 1)
         self._reach = np.sqrt(np.clip(kurtosis - 2, 1, width))
 
     def _solve(self, total: Total) -> None:
-        setting, rates, width = self._setting, self._request["rates"], self._setting.n_features
+        setting, rates, width = self._setting, self.asked["rates"], self._setting.n_features
         means = {k: array / total.n_rows / _WEIGHTS[k] for k, array in total.arrays.items()}
         noise = {name: total.noise / total.n_rows / weight for name, weight in _WEIGHTS.items()}
         # Counts have no negative part, and its sums would only add noise.

@@ -248,9 +248,11 @@ class Method(ABC):
     max_rounds: int | None = None
     memory_advice: str = "Use fewer columns or a smaller n_jobs."
 
-    @abstractmethod
     def client(self) -> ClientHalf:
-        """Build the client half."""
+        """Build the client half. A method that is a `ClientHalf` too serves as its own."""
+        if not isinstance(self, ClientHalf):
+            raise TypeError(f"{type(self).__name__} must define client(), or be a ClientHalf.")
+        return self
 
     @abstractmethod
     def server(self, sizes: list[int], rng: np.random.Generator) -> ServerHalf:

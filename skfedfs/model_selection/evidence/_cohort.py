@@ -10,9 +10,10 @@ from skfedfs._data import LEFT_OUT
 from skfedfs._rows import blocks
 from skfedfs._utils import Array, Matrix, dense
 from skfedfs.federation import Arrays, Disclosure, Host, Method, Run, Setting
-from skfedfs.model_selection._evidence_step import EvidenceStep, OneRound
+from skfedfs.model_selection._evidence_step import EvidenceStep
 from skfedfs.model_selection.evidence._profile import profile_table, variables_in
 from skfedfs.model_selection.evidence._small_cells import is_few, shown_parts
+from skfedfs.summaries import OneRound
 
 _MOST_COLUMNS = 60
 

@@ -21,7 +21,7 @@ from skfedfs.federation import (
     Total,
     check_arrays,
 )
-from skfedfs.model_selection._evidence_step import EvidenceStep, OneRound
+from skfedfs.model_selection._evidence_step import EvidenceStep
 from skfedfs.model_selection.evidence import _between_sites as between
 from skfedfs.model_selection.evidence._measures import (
     FIGURES,
@@ -33,6 +33,7 @@ from skfedfs.model_selection.evidence._measures import (
     local_figures,
 )
 from skfedfs.model_selection.evidence._small_cells import shown_labels, shown_parts
+from skfedfs.summaries import OneRound
 
 MODELS, INTERCEPTS = ("selected", "all columns"), ("pooled", "own")
 _GAIN = ("roc_auc_gain", "roc_auc_gain_low", "roc_auc_gain_high")
@@ -137,9 +138,6 @@ class _SlopeRounds(Method, ClientHalf):
 
     exact = in_blocks = True
     max_rounds = _MOST_ROUNDS
-
-    def client(self) -> ClientHalf:
-        return self
 
     def server(self, sizes: list[int], rng: np.random.Generator) -> ServerHalf:
         return _SlopeServer(self.shape)

@@ -55,9 +55,6 @@ class _Shape(Method, ClientHalf):
     def __init__(self, moments: Array) -> None:
         self.moments = moments
 
-    def client(self) -> ClientHalf:
-        return self
-
     def server(self, sizes: list[int], rng: np.random.Generator) -> Summary:
         return _ShapeServer(self.moments)
 
@@ -83,9 +80,6 @@ class _Shape(Method, ClientHalf):
 class _ShapeServer(Summary):
     def __init__(self, moments: Array) -> None:
         self._moments = moments
-
-    def request(self) -> Arrays | None:
-        return None if self.has_result else {}
 
     def receive(self, total: Total) -> None:
         shape, (count, _, variance) = total.arrays["shape"], self._moments

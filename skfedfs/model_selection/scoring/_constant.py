@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from skfedfs._rows import blocks
 from skfedfs._utils import Array, Matrix, dense
 from skfedfs.federation import Arrays, Disclosure, Method, Setting, check_arrays
-from skfedfs.model_selection._evidence_step import EvidenceStep, OneSum
+from skfedfs.model_selection._evidence_step import EvidenceStep
+from skfedfs.summaries import OneSum, weighted_blocks
 
 
 @dataclass
@@ -22,10 +22,9 @@ class _LabelCounts(OneSum):
         return {"cases": (2, self.n_labels)}
 
     def sums(self, X: Matrix, Y: Matrix, weights: Array | None = None) -> Arrays:
-        cases, start = np.zeros((2, self.n_labels)), 0
-        for (y,) in blocks(Y, width=self.n_labels):
-            rows = slice(start, start := start + y.shape[0])
-            each, y = np.ones(y.shape[0]) if weights is None else weights[rows], dense(y)
+        cases = np.zeros((2, self.n_labels))
+        for y, w in weighted_blocks(Y, weights=weights, width=self.n_labels):
+            each, y = np.ones(y.shape[0]) if w is None else w, dense(y)
             cases += each @ (y == 0), each @ (y == 1)
         return {"cases": cases}
 

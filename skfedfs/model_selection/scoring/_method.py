@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
-from skfedfs._rows import BLOCK_ENTRIES, blocks
+from skfedfs._rows import BLOCK_ENTRIES
 from skfedfs._utils import Array, Matrix, dense
 from skfedfs.federation import Arrays
 from skfedfs.metrics import rank_true_labels
-from skfedfs.model_selection._evidence_step import OneSum
 from skfedfs.model_selection.scoring._pairs import event_sums, mean_areas
+from skfedfs.summaries import OneSum, weighted_blocks
 
 #: Histograms of probabilities have even bins of log-odds within this reach, and two for the tails.
 _REACH = 12.0
@@ -47,11 +47,11 @@ class Scoring(OneSum):
     def sums(self, X: Matrix, Y: Matrix, weights: Array | None = None) -> Arrays:
         """Return the sums for the probabilities X and the true labels Y."""
         sums = {name: np.zeros(shape) for name, shape in self.shapes.items()}
-        bins, start = sums["bins"], 0
+        bins = sums["bins"]
         edges = bin_risks(bins.shape[2])[0]
-        for chances, y in blocks(X, Y, width=8 * self.n_labels):
-            y, rows = dense(y), slice(start, start := start + len(chances))
-            each = np.ones(len(y)) if weights is None else weights[rows]
+        for chances, y, w in weighted_blocks(X, Y, weights=weights, width=8 * self.n_labels):
+            y = dense(y)
+            each = np.ones(len(y)) if w is None else w
             recorded, truth = ~np.isnan(y), y == 1
             likely = np.where(truth, chances, 1.0 if self.multiclass else 1 - chances)
             losses = -np.log(np.maximum(likely, _EPSILON)) * recorded

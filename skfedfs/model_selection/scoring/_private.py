@@ -22,7 +22,7 @@ from skfedfs.federation import (
 )
 from skfedfs.model_selection.scoring._method import Scoring, brier_count
 from skfedfs.model_selection.scoring._pairs import ordered_pairs
-from skfedfs.summaries import noisy_plan, order_of
+from skfedfs.summaries import AskingServer, noisy_plan, order_of
 
 #: The most that one label of one row adds to the log loss, as if its chance were 0.018.
 _WORST_LOSS = 4.0
@@ -38,9 +38,6 @@ class PrivateScoring(Method, ClientHalf):
     thresholds: Array | float = 0.5
 
     max_rounds = 1
-
-    def client(self) -> ClientHalf:
-        return self
 
     def server(self, sizes: list[int], rng: np.random.Generator) -> ServerHalf:
         return _RatioServer(self)
@@ -93,15 +90,12 @@ class PrivateScoring(Method, ClientHalf):
         return self.setting.n_labels if metric in _BY_LABEL else 1
 
 
-class _RatioServer(ServerHalf):
+class _RatioServer(AskingServer):
     #: The number of rows, and for each metric its value and the deviation of its noise.
     sums: Arrays
 
     def __init__(self, method: PrivateScoring) -> None:
-        self._method, self.has_result = method, False
-
-    def request(self) -> Arrays | None:
-        return None if self.has_result else {}
+        self._method = method
 
     def receive(self, total: Total) -> None:
         n_labels, multiclass = self._method.setting.n_labels, self._method.setting.multiclass

@@ -84,9 +84,6 @@ class ForwardMethod(Method, ClientHalf):
         terms = Terms(self.design.setting.n_features, curves)
         return terms.pooled() if self.design.site_effects == "keep" else terms
 
-    def client(self) -> ClientHalf:
-        return self
-
     def server(self, sizes: list[int], rng: np.random.Generator) -> ServerHalf:
         design = self.design
         terms = self.terms

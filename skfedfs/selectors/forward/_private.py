@@ -32,6 +32,7 @@ from skfedfs.selectors.forward._greedy_noisy import contrast_evidence, cover_lab
 from skfedfs.selectors.forward._median_splits import half_differences
 from skfedfs.summaries import (
     MARGIN,
+    AskingServer,
     LabelRates,
     inner_products,
     label_directions,
@@ -97,11 +98,8 @@ class PrivateForwardMethod(Method, ClientHalf):
 
     def __post_init__(self) -> None:
         self.max_rounds = 1 + self.setting.unrecorded
-        self.census = LabelRates(self.setting, self.setting.n_labels)
+        self.label_rates = LabelRates(self.setting, self.setting.n_labels)
         self.share = 1 - _RATES_SHARE * self.setting.unrecorded
-
-    def client(self) -> ClientHalf:
-        return self
 
     def server(self, sizes: list[int], rng: np.random.Generator) -> ServerHalf:
         return _TableServer(self)
@@ -110,7 +108,7 @@ class PrivateForwardMethod(Method, ClientHalf):
         rest = dict(request)
         if self.setting.unrecorded:
             if not request:
-                return self.census.plan(_RATES_SHARE)
+                return self.label_rates.plan(_RATES_SHARE)
             check_arrays(
                 {"rates": rest.pop("rates", np.zeros(0))}, {"rates": (self.setting.n_labels,)}
             )
@@ -127,7 +125,7 @@ class PrivateForwardMethod(Method, ClientHalf):
     ) -> Arrays:
         if self.setting.unrecorded:
             if not request:
-                return self.census.sums(Y)
+                return self.label_rates.sums(Y)
             # Every cell gets a draw, so that one row's gaps cannot change another's.
             Y = np.where(np.isnan(Y := dense(Y)), rng.random(Y.shape) < request["rates"], Y)
         return {"xy": self._table(X, label_directions(Y, order_of(self.setting)), request)}
@@ -179,21 +177,17 @@ class _WithinSites(PrivateForwardMethod):
         return half_differences(X, directions, request.get("columns", np.arange(X.shape[1])))
 
 
-class _TableServer(ServerHalf):
+class _TableServer(AskingServer):
     scores: Array
     gains: Array
 
     def __init__(self, method: PrivateForwardMethod) -> None:
-        self.method, self._request = method, Arrays()
-        self.has_result = False
-
-    def request(self) -> Arrays | None:
-        return None if self.has_result else self._request
+        self.method = method
 
     def receive(self, total: Total) -> None:
         method = self.method
         if "labels" in total.arrays:
-            self._request = {"rates": method.census.read(total)[0]}
+            self.asked = {"rates": method.label_rates.read(total)[0]}
         elif (evidence := self._evidence(total)) is not None:
             self.scores, self.gains = cover_labels(
                 evidence, method.n_picks, method.groups, method.include
@@ -215,16 +209,16 @@ class _WithinServer(_TableServer):
 
     def _evidence(self, total: Total) -> Array | None:
         table, method = total.arrays["xy"], self.method
-        if "columns" not in self._request:
+        if "columns" not in self.asked:
             _warn_if_drowned(total, 2 * _STRONG_ENTRY)
             self._table, self._noise = table, np.full((len(table), 1), total.noise)
             if method.looks_again:
                 worth = contrast_evidence(table, self._noise).sum(axis=1)
                 best = np.argsort(-worth, kind="stable")[: method.n_shortlisted]
-                self._request = self._request | {"columns": np.sort(best).astype(np.int64)}
+                self.asked = self.asked | {"columns": np.sort(best).astype(np.int64)}
                 return None
         else:
-            columns = self._request["columns"]
+            columns = self.asked["columns"]
             trust = 1 / (1 + (total.noise / self._noise[columns]) ** 2)
             self._table[columns] += trust * (table - self._table[columns])
             self._noise[columns] = total.noise * np.sqrt(trust)

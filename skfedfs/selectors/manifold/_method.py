@@ -42,9 +42,6 @@ class ScoreMethod(Method, ClientHalf):
     def __post_init__(self) -> None:
         self.max_rounds = self.n_rounds + self.unrecorded
 
-    def client(self) -> ClientHalf:
-        return self
-
     def plan(self, request: Arrays) -> Plan:
         shapes: dict[str, tuple[int, ...]] = {"scores": (self.n_features,)}
         given = shapes if "scores" in request else {}

@@ -20,6 +20,7 @@ from skfedfs.federation import (
 )
 from skfedfs.selectors.manifold import _unrecorded
 from skfedfs.selectors.manifold._method import ScoreMethod
+from skfedfs.summaries import AskingServer
 
 #: Keeps a vector's norm below 1 whatever the rounding.
 _SHRINK = 1 - 1e-9
@@ -43,9 +44,6 @@ class BlockVotes(Method, ClientHalf):
         self.scorer, self.block_size = scorer, block_size
         self.order = 1 if mechanism == "laplace" else 2
         self.max_rounds = 1 + scorer.unrecorded
-
-    def client(self) -> ClientHalf:
-        return self
 
     def server(self, sizes: list[int], rng: np.random.Generator) -> ServerHalf:
         return _Tally(self, sum(map(self.n_blocks, sizes)) / sum(sizes))
@@ -111,21 +109,16 @@ class BlockVotes(Method, ClientHalf):
         return vote if np.isfinite(vote).all() else 0.0
 
 
-class _Tally(ServerHalf):
-    has_result = False
-
+class _Tally(AskingServer):
     def __init__(self, method: BlockVotes, blocks_per_row: float) -> None:
         self.method, self.blocks_per_row = method, blocks_per_row
-        self._request = _unrecorded.census_request() if method.scorer.unrecorded else {}
-
-    def request(self) -> Arrays | None:
-        return None if self.has_result else self._request
+        self.asked = _unrecorded.census_request() if method.scorer.unrecorded else {}
 
     def receive(self, total: Total) -> None:
-        if "census" in self._request:
+        if "census" in self.asked:
             # Each count gets the benefit of the doubt, so that noise alone boosts no label.
             counts = (total.arrays["recorded"] + 2 * total.noise).clip(0, total.n_rows)
-            self._request = {"boost": _unrecorded.boost(counts)}
+            self.asked = {"boost": _unrecorded.boost(counts)}
             return
         n_votes = total.n_rows * self.blocks_per_row
         self.scores, self.has_result = total.arrays["scores"] / n_votes, True
