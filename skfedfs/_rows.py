@@ -72,3 +72,16 @@ def blocks(*matrices: Matrix, width: float = 0) -> Iterator[tuple[Matrix, ...]]:
 def has_nan(matrix: Matrix) -> bool:
     """Tell whether any entry is NaN."""
     return any(np.isnan(b.data if sparse.issparse(b) else b).any() for (b,) in blocks(matrix))
+
+
+def count_recorded(matrix: Matrix) -> Array:
+    """Count the entries of each column that are not NaN."""
+    n_rows, width = matrix.shape
+    if sparse.issparse(matrix):
+        return n_rows - np.bincount(matrix.indices[np.isnan(matrix.data)], minlength=width)
+    return n_rows - np.sum([np.isnan(block).sum(axis=0) for (block,) in blocks(matrix)], axis=0)
+
+
+def is_few(counts: Array, least: int = FEWEST_ROWS) -> Array:
+    """Mark the counts of rows that are neither 0 nor enough."""
+    return (counts > 0.5) & (counts < least - 0.5)

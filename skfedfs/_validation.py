@@ -24,6 +24,7 @@ from sklearn.utils.validation import validate_data
 
 from skfedfs._data import Data
 from skfedfs._memory import require_memory
+from skfedfs._phrases import column_title
 from skfedfs._rows import blocks
 from skfedfs._targets import TargetFormat
 from skfedfs._utils import Array, Matrix
@@ -195,8 +196,8 @@ def check_features(
             names = getattr(estimator, "feature_names_in_", columns)
             raise ValueError(
                 f"X contains {'NaN' if np.isnan(value) else 'infinity'} in column "
-                f"{_name(names, column)}, first at row {start + row}. Impute or drop such values "
-                "first."
+                f"{column_title(column, names)}, first at row {start + row}. Impute or drop "
+                "such values first."
             )
         start += block.shape[0]
     return X
@@ -230,7 +231,7 @@ def check_labels(y: Any, *, unrecorded: bool = False) -> tuple[Matrix, Array | N
     wrong = ~(on | gaps | (values == -1 if signed else off))
     if wrong.any():
         row, column, value = _first(Y, wrong)
-        raise ValueError(_not_a_label(value, row, _name(names, column)))
+        raise ValueError(_not_a_label(value, row, column_title(column, names)))
     values = np.where(gaps, np.nan, on)
     if not sparse.issparse(Y):
         return values, None
@@ -302,7 +303,7 @@ def _refuse_unreadable_column(frame: pd.DataFrame) -> None:
     """Name the column that cannot become numbers, if there is one. scikit-learn does not."""
     all_sparse = all(isinstance(dtype, pd.SparseDtype) for dtype in frame.dtypes)
     for at, dtype in enumerate(frame.dtypes):
-        name = _name(frame.columns, at)
+        name = column_title(at, frame.columns)
         if all_sparse and dtype.fill_value != 0:
             raise ValueError(
                 f"Column {name} of X is sparse with a fill value of {dtype.fill_value}, not 0. "
@@ -364,7 +365,7 @@ def _numbers(Y: Array, names: Any) -> Array:
         Y = np.where(pd.isna(Y), np.nan, Y.astype(object))
         for (row, column), value in np.ndenumerate(Y):
             if not isinstance(value, Real | np.bool_):
-                raise ValueError(_not_a_label(value, row, _name(names, column)))
+                raise ValueError(_not_a_label(value, row, column_title(column, names)))
         return Y.astype(np.float64)
     return Y
 
@@ -397,10 +398,6 @@ def _first(matrix: Matrix, marked: Array) -> tuple[int, int, float]:
         return row, int(matrix.indices[at]), matrix.data[at].item()
     row, column = divmod(at, matrix.shape[1])
     return row, column, matrix[row, column].item()
-
-
-def _name(names: Any, column: int) -> str:
-    return str(column) if names is None else repr(str(names[column]))
 
 
 def _warn_if_unpaired(**inputs: Any) -> None:

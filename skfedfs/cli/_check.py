@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from skfedfs._advice import option
+from skfedfs._phrases import counted
 from skfedfs.cli import _files
+from skfedfs.cli._output import printable
 
 _MOST = 10
 
@@ -40,8 +42,8 @@ def _run(args: argparse.Namespace) -> int:
         return _draft(args, options)
     (data, problems, [table], _), notes = check_file(args.file, **options)
     count = sum(max(1, len(one.lines)) for one in problems if not one.doubt)
-    doubts = f", {_counted(n, 'doubt')}" if (n := sum(bool(one.doubt) for one in problems)) else ""
-    _show(f"{args.file}: {_counted(table.n_rows, 'row')}, {_counted(count, 'departure')}{doubts}.")
+    doubts = f", {counted(n, 'doubt')}" if (n := sum(bool(one.doubt) for one in problems)) else ""
+    _show(f"{args.file}: {counted(table.n_rows, 'row')}, {counted(count, 'departure')}{doubts}.")
     if data is not None:
         for line in summarize(data)[1:]:
             if not line.startswith("Missing"):
@@ -61,7 +63,7 @@ def _run(args: argparse.Namespace) -> int:
 def _problems(problems: list[Any], most: int | None) -> None:
     ordered = sorted(problems, key=lambda one: (one.column or "", list(one.lines[:1])))
     for column, own in groupby(ordered, key=lambda one: one.column):
-        _show("\nThe file" if column is None else f"\nColumn {column!r}", keep="\n")
+        print("\nThe file" if column is None else f"\nColumn {column!r}")
         _list(list(own), most)
 
 
@@ -103,8 +105,8 @@ def _draft(args: argparse.Namespace, options: dict[str, Any]) -> int:
         scratch.write_text(text, encoding="utf-8")
     roles = [field.get("role", "feature") for field in document["fields"]]
     _show(
-        f"Wrote {args.draft}: {_counted(roles.count('feature'), 'feature')}, "
-        f"{_counted(roles.count('label'), 'label column')}, {roles.count('ignore')} ignored."
+        f"Wrote {args.draft}: {counted(roles.count('feature'), 'feature')}, "
+        f"{counted(roles.count('label'), 'label column')}, {roles.count('ignore')} ignored."
     )
     _problems(reading.problems, _MOST)
     if "label" not in roles:
@@ -117,10 +119,5 @@ def _draft(args: argparse.Namespace, options: dict[str, Any]) -> int:
     return 0
 
 
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
-def _show(text: str, keep: str = "") -> None:
-    """Print a line in which a cell cannot steer the terminal."""
-    print("".join(c if c.isprintable() or c in keep else repr(c)[1:-1] for c in text))
+def _show(text: str) -> None:
+    print(printable(text))

@@ -14,7 +14,9 @@ from skfedfs._data import MISSING, Data
 from skfedfs._rows import has_nan
 from skfedfs._targets import TargetFormat
 from skfedfs._validation import check_client_ids, check_groups, check_labels, check_weights
-from skfedfs.federation import Planner, Setting, build_run, simulate, steps_of
+from skfedfs.federation import Setting, build_run, simulate, steps_of
+from skfedfs.model_selection import FederatedGridSearchCV
+from skfedfs.preprocessing import FederatedScaler
 from skfedfs.tables import listed
 
 
@@ -24,12 +26,12 @@ def fit_files(estimator: Any, data: Bunch, args: argparse.Namespace) -> Any:
     facts = Setting(X.shape[1], 3, sparse=sparse.issparse(X))
     if has_nan(X) and not build_run(estimator, facts, [], 0).takes_gaps:
         raise ValueError("The features have missing values. Fill them with --impute.")
-    steps = dict(steps_of(getattr(estimator, "estimator", estimator)))
+    searched = isinstance(estimator, FederatedGridSearchCV)
     whole = args.whole_groups is not False and bool(data.categories)
-    for step in steps.values():
+    for _, step in steps_of(estimator.estimator if searched else estimator):
         if whole and step.get_params().get("feature_groups", ()) is None:
             step.feature_groups = data.feature_groups.tolist()
-        if args.epsilon is not None and getattr(step, "bounds", ()) is None:
+        if args.epsilon is not None and isinstance(step, FederatedScaler) and step.bounds is None:
             step.bounds = data.bounds and [each.tolist() for each in data.bounds]
 
     Y = check_labels(data.target, unrecorded=True)[0]
@@ -39,7 +41,7 @@ def fit_files(estimator: Any, data: Bunch, args: argparse.Namespace) -> Any:
     if is_classifier(estimator) and data.labels_from_tags and not args.multiclass:
         _warn_of_classes(Y, data)
     repeats = data.groups is not None and len(set(data.groups)) < X.shape[0]
-    if repeats and args.epsilon is not None and not isinstance(estimator, Planner):  # which refuses
+    if repeats and args.epsilon is not None and not searched:  # which refuses
         warnings.warn(
             "Some patients have several rows, but the privacy guarantee is for single rows. Keep "
             "one row of each.",

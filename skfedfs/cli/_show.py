@@ -9,7 +9,9 @@ import pandas as pd
 from sklearn.base import is_classifier
 
 from skfedfs._metric_table import METRICS
+from skfedfs._phrases import counted
 from skfedfs.cli._output import note, printable
+from skfedfs.federation import FederatedEstimator
 from skfedfs.io import steps_in
 from skfedfs.model_selection import (
     FederatedGridSearchCV,
@@ -18,6 +20,7 @@ from skfedfs.model_selection import (
     outcome_names,
     too_few_events,
 )
+from skfedfs.selectors import BaseSelector, best_first
 from skfedfs.tables import listed
 
 #: With more sites or labels than this, they get no line each.
@@ -37,7 +40,7 @@ def show(result: Any) -> None:
         if is_classifier(step):
             _print_model(result, step)
             continue
-        if hasattr(step, "ranking_"):
+        if isinstance(step, BaseSelector):
             _print_columns(step, names, searched)
             summary = f"Kept {step.get_support().sum()} of {step.n_features_in_} columns"
         names = step.get_feature_names_out(names)
@@ -56,7 +59,7 @@ def _print_leaks(columns: Sequence[str]) -> None:
 
 
 def _print_columns(selector: Any, known: Any, searched: bool) -> None:
-    best = np.argsort(selector.ranking_)[: selector.get_support().sum()]
+    best = best_first(selector)
     if not len(best):
         print("The list is empty: no column is related to the labels beyond what chance explains.")
         return
@@ -70,17 +73,15 @@ def _print_columns(selector: Any, known: Any, searched: bool) -> None:
 
 
 def _print_model(result: Any, model: Any) -> None:
-    if not hasattr(model, "n_iter_"):
+    if not isinstance(model, FederatedEstimator):
         print("ML-kNN holds rows, so each site trains its own: skfedfs predict --train FILE.")
         return
     n_labels, width = len(result.label_names_), model.n_features_in_
     if not width:
         print("The model gives every row the same risk of each label.")
         return
-    print(
-        f"Trained a classifier for {n_labels} label{'s' * (n_labels > 1)} on "
-        f"{width} column{'s' * (width > 1)} in {model.n_iter_} rounds."
-    )
+    labels, columns = counted(n_labels, "label"), counted(width, "column")
+    print(f"Trained a classifier for {labels} on {columns} in {model.n_iter_} rounds.")
 
 
 def _print_evidence(search: Any) -> None:
@@ -172,7 +173,7 @@ def _note_run(result: Any, summary: str) -> None:
     _note_each(
         [f"{client} does not record {', '.join(names)}" for client, names in lacking.items()]
     )
-    if spent := getattr(result, "privacy_spent_", None):
+    if spent := result.privacy_spent_:
         note(f"Privacy spent: epsilon {spent.epsilon:g}, delta {spent.delta:g}.")
 
 

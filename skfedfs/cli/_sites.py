@@ -74,6 +74,7 @@ def _coordinate(args: argparse.Namespace) -> None:
 
 def _trial(args: argparse.Namespace) -> None:
     from skfedfs.flower import local_trial
+    from skfedfs.model_selection import FederatedGridSearchCV
     from skfedfs.tables import client_names, find_site_file
 
     job = _job(args, len(args.files) or len(_TRIAL_SITES), [*args.files, args.policy])
@@ -95,7 +96,7 @@ def _trial(args: argparse.Namespace) -> None:
             result.site_files_ = [one for one in found if one is not None]
             served = [name for name in names if (trial.folder / f"{name}.json").exists()]
             hidden = args.encryption not in (None, "none") or args.epsilon is not None
-            if hasattr(result, "evidence_") and not hidden:
+            if isinstance(result, FederatedGridSearchCV) and not hidden:
                 _gather_own_views(result, [trial.folder / f"{name}.json" for name in served])
             deliver(result, args.output, args.report)
             note(f"Sites that saved the result: {', '.join(served) or 'none'}.")

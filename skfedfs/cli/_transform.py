@@ -91,10 +91,10 @@ def _checked_options(args: argparse.Namespace, train: str | None = None) -> dict
 
 def _report(args: argparse.Namespace) -> None:
     from skfedfs.io import load_pipeline
-    from skfedfs.model_selection import save_report
+    from skfedfs.model_selection import FederatedGridSearchCV, save_report
 
     _options.check_output(args.output, [args.result], REPORT)
-    if not hasattr(result := load_pipeline(args.result), "evidence_"):
+    if not isinstance(result := load_pipeline(args.result), FederatedGridSearchCV):
         raise ValueError(f"{args.result} holds no evidence. Run the study with --cv.")
     save_report(result, args.output)
     note(f"Wrote the report to {args.output}.")

@@ -17,7 +17,7 @@ def reads_own_columns(
     """
     while (after := run.stages[index].after) is not None:
         step, index = run.stages[after].estimator, after
-        appends = getattr(step, "add_indicator", False)
+        appends = isinstance(step, FederatedImputer) and step.add_indicator
         if not isinstance(step, through) or (appends and not indicators):
             return False
     return True

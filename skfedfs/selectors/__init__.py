@@ -1,6 +1,7 @@
 """The selectors, and the base classes for writing another."""
 
 from skfedfs.selectors._base import BaseFederatedSelector, BaseSelector
+from skfedfs.selectors._describe import best_first as best_first
 from skfedfs.selectors._describe import describe_picks as describe_picks
 from skfedfs.selectors.agfdo._selector import FederatedAGFDOSelector
 from skfedfs.selectors.forward._selector import FederatedForwardSelector

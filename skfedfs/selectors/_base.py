@@ -4,7 +4,7 @@ import copy
 import time
 import warnings
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
@@ -292,6 +292,10 @@ class BaseFederatedSelector(BaseSelector, FederatedEstimator, Step):
 
     def _apply(self, X: Matrix) -> Matrix:
         return X[:, self.get_support(indices=True)]
+
+    def _details(self, order: Array, picks: Array, names: Sequence[str]) -> dict[str, Any]:
+        """Return what it adds to `describe_picks`, for the columns `order` and their `picks`."""
+        return {}
 
     def _grouping_for(self, n_features: int, names: Names) -> Grouping:
         """Check `include` and `feature_groups` against these columns."""

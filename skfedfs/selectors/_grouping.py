@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
+from skfedfs._phrases import column_title
 from skfedfs._utils import Array
 
 Names: TypeAlias = Sequence[str] | None
@@ -32,8 +33,8 @@ class Grouping:
             for column, value in enumerate(ids):
                 if not (isinstance(value, str) or (isinstance(value, Real) and value % 1 == 0)):
                     raise ValueError(
-                        f"feature_groups holds {value!r} for column {title(column, names)}. Give "
-                        "every column a whole number or a name, its own if it stands alone."
+                        f"feature_groups holds {value!r} for column {column_title(column, names)}. "
+                        "Give every column a whole number or a name, its own if it stands alone."
                     )
             groups = pd.factorize(np.array(ids, dtype=object))[0]
             # The indicators of one group's gaps are a group of their own.
@@ -75,21 +76,17 @@ class Grouping:
         for column, value in enumerate(values):
             if not (isinstance(value, Real) and 0 <= float(value) < np.inf):
                 raise ValueError(
-                    f"costs holds {value!r} for column {title(column, names)}, but a cost must be "
-                    "a finite number that is not negative."
+                    f"costs holds {value!r} for column {column_title(column, names)}, but a cost "
+                    "must be a finite number that is not negative."
                 )
         totals = np.bincount(self.groups, np.array(values, dtype=np.float64))
         if len(free := np.setdiff1d(np.flatnonzero(totals == 0), self.included)):
+            column = int(np.argmax(self.groups == free[0]))
             raise ValueError(
-                f"Column {title(int(np.argmax(self.groups == free[0])), names)} costs nothing, so "
-                "it has no gain per cost. Put it in include, or give it a small cost."
+                f"Column {column_title(column, names)} costs nothing, so it has no gain per cost. "
+                "Put it in include, or give it a small cost."
             )
         return totals
-
-
-def title(column: int, names: Names) -> str:
-    """Name a column in a message."""
-    return str(column) if names is None else repr(str(names[column]))
 
 
 def _categories(variable: Any, names: Names) -> list[int]:
@@ -125,7 +122,9 @@ def _per_column(values: Any, parameter: str, n_features: int, names: Names) -> l
         for key, value in values.items()
     }
     if lacking := set(range(n_features)) - found.keys():
-        raise ValueError(f"{parameter} has no value for column {title(min(lacking), names)}.")
+        raise ValueError(
+            f"{parameter} has no value for column {column_title(min(lacking), names)}."
+        )
     return [found[column] for column in range(n_features)]
 
 

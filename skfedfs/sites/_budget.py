@@ -8,6 +8,7 @@ import math
 from dataclasses import dataclass, replace
 from typing import Self, TypeAlias
 
+from skfedfs._phrases import counted
 from skfedfs.federation import gaussian_epsilon, gaussian_multiplier
 
 #: A run's ε and δ. With δ = 0 its noise is Laplace, and else Gaussian, calibrated to just these.
@@ -57,9 +58,8 @@ class Spending:
         total = f"epsilon {self.epsilon(delta):.4g}, delta {delta:g}"
         if not (n_runs := self.n_without_noise):
             return f"Privacy spent so far: {total}."
-        return (
-            f"No privacy guarantee covers these rows: {n_runs} run{'s' * (n_runs > 1)} had no "
-            "noise." + (f" Those with noise spent {total}." if self.epsilon(delta) else "")
+        return f"No privacy guarantee covers these rows: {counted(n_runs, 'run')} had no noise." + (
+            f" Those with noise spent {total}." if self.epsilon(delta) else ""
         )
 
 

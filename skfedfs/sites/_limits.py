@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from skfedfs._memory import require_memory
-from skfedfs._rows import n_stored
+from skfedfs._rows import count_recorded, is_few, n_stored
 from skfedfs._utils import Array, Matrix, dense, stored_share
 from skfedfs.federation import Arrays, Fold, Host, Method, Plan
 from skfedfs.sites._policy import Policy
@@ -77,7 +77,7 @@ class Limits:
         """Refuse to reveal a small count, or one that leaves few of the rows out."""
         least = self.policy.min_count
         for name in plan.counts if least > 1 and self._open(index) else ():
-            if (_few(upload[name], least) | _few(n_rows - upload[name], least)).any():
+            if (is_few(upload[name], least) | is_few(n_rows - upload[name], least)).any():
                 raise beyond_policy(
                     f"step {self.host.run.stages[index].name!r} would reveal a count in {name!r} "
                     f"below the {least} that its policy needs",
@@ -115,7 +115,7 @@ class Limits:
         if not len(rows):
             return
         where, Y = " of a fold" * bool(fold.count), self.host.labels(fold)
-        if (few := _few(_n_known(Y), policy.min_rows)).any():
+        if (few := is_few(count_recorded(Y), policy.min_rows)).any():
             raise beyond_policy(
                 f"a label is recorded in some rows{where}, but in fewer than the {policy.min_rows} "
                 "that its policy needs behind every sum",
@@ -125,7 +125,7 @@ class Limits:
         if not exposed or policy.min_count == 1:
             return
         for kind, names, values in [("label", labels, Y), ("column", features, self.host.X[rows])]:
-            if (few := _few(count_values(values), policy.min_count).max(axis=0)).any():
+            if (few := is_few(count_values(values), policy.min_count).max(axis=0)).any():
                 raise beyond_policy(
                     f"a {kind} sets apart fewer rows{where} than the {policy.min_count} that its "
                     "policy needs",
@@ -156,19 +156,8 @@ def _other(fold: Fold) -> Fold:
     return replace(fold, held_out=not fold.held_out)
 
 
-def _few(counts: Array, least: int) -> Array:
-    return (counts > 0.5) & (counts < least - 0.5)
-
-
 def _names(names: Sequence[str], chosen: Array) -> str:
     return f"That is so for {listed([names[j] for j in np.flatnonzero(chosen).tolist()])}."
-
-
-def _n_known(values: Matrix) -> Array:
-    n_rows, width = values.shape
-    if sparse.issparse(values):
-        return n_rows - np.bincount(values.indices[np.isnan(values.data)], minlength=width)
-    return n_rows - np.isnan(values).sum(axis=0)
 
 
 def count_values(values: Matrix) -> Array:
@@ -176,7 +165,7 @@ def count_values(values: Matrix) -> Array:
 
     Of a column with two values, the last is the count of the rarer, whichever that is.
     """
-    (n_rows, width), known = values.shape, _n_known(values)
+    (n_rows, width), known = values.shape, count_recorded(values)
     unusual, mixed = np.zeros(width, dtype=np.intp), np.ones(width, dtype=bool)
     if sparse.issparse(values):
         unusual = np.bincount(values.indices, minlength=width) - (n_rows - known)

@@ -12,7 +12,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 
 from skfedfs._data import Data
-from skfedfs._rows import FEWEST_ROWS
+from skfedfs._rows import FEWEST_ROWS, is_few
 from skfedfs._utils import Array, Matrix
 from skfedfs.federation import (
     Arrays,
@@ -48,7 +48,7 @@ class RowCounts(Step, BaseEstimator):
     def _adopt(self, server: Any, setting: Setting) -> None:
         not_zero, not_one, unusual = np.rint(server.sums["rows"])
         # A column that is constant within each site has no unusual value, and tells of no row.
-        few_unusual = (unusual > 0) & (unusual < FEWEST_ROWS)
+        few_unusual = is_few(unusual)
         self.common_ = (np.minimum(not_zero, not_one) >= FEWEST_ROWS) & ~few_unusual
 
     def _export(self) -> Arrays:

@@ -4,6 +4,7 @@ import warnings
 from typing import Any
 
 from sklearn.base import clone
+from sklearn.pipeline import Pipeline
 
 from skfedfs._config import to_config
 from skfedfs._rows import FEWEST_ROWS
@@ -44,9 +45,10 @@ def run_job(job: Job, runtime: Link, output: FilePath | None = None) -> Any:
 
 def _lead(job: Job, n_sites: int, runtime: Link, outline: Run) -> Any:
     estimator = seeded(job.protected(n_sites))
-    seed = draw_seed(getattr(estimator, "random_state", None))
-    if hasattr(estimator, "random_state"):
-        estimator.set_params(random_state=seed)
+    if isinstance(estimator, Pipeline):  # whose steps have their own
+        seed = draw_seed(None)
+    else:
+        seed = estimator.random_state = draw_seed(estimator.random_state)
 
     request = {
         "step": "describe",

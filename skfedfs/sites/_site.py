@@ -130,7 +130,7 @@ class Site:
     def _explain(self, error: Exception) -> str:
         """Tell the site all about an error, and return what the coordinator may know."""
         if isinstance(error, RefusedError | MalformedPacketError):
-            detail = getattr(error, "detail", "")
+            detail = error.detail if isinstance(error, RefusedError) else ""
             self.log(f"Refused: {error}. {detail}" if detail else f"Refused: {error}")
             return f"refused: {error}"
         self.log(f"Failed: {type(error).__name__}: {error}")

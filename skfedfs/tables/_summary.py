@@ -10,6 +10,7 @@ import pandas as pd
 from sklearn.utils import Bunch
 
 from skfedfs._advice import option
+from skfedfs._phrases import counted
 from skfedfs.tables._align import origins
 from skfedfs.tables._dictionary import read_dictionary
 from skfedfs.tables._matrix import positions, stored
@@ -68,7 +69,7 @@ def summarize(data: Bunch) -> list[str]:
     counts = np.asarray((data.target == 1).sum(axis=0)).ravel()
     gaps = sorted(count_missing(data).items(), key=lambda one: -one[1])
     kinds = [f"{name} ({listed(levels, 4)})" for name, levels in data.categories.items()]
-    lines = [f"Read {n:,} row{'s' * (n != 1)} of {width:,} feature{'s' * (width != 1)}."]
+    lines = [f"Read {counted(n, 'row')} of {counted(width, 'feature')}."]
     lines += line("Labels", [f"{y} {c:,}" for y, c in zip(data.target_names, counts, strict=True)])
     lines += line("Categories", kinds, 6)
     lines += line("Missing", [f"{name} {max(0.01, m / n):.0%}" for name, m in gaps], 6)

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
-from skfedfs._rows import BLOCK_ENTRIES, as_float64, blocks, n_stored
+from skfedfs._rows import BLOCK_ENTRIES, as_float64, blocks, count_recorded, n_stored
 from skfedfs._utils import Array, Matrix, dense
 from skfedfs.classifiers.afc import _scaling as scaling
 from skfedfs.classifiers.afc._algorithms import FedAvg
@@ -189,11 +189,7 @@ class AveragingMethod(Method, ClientHalf):
 
 def _recorded(Y: Matrix) -> Array:
     """Mark with 1 each label that any row records."""
-    if sparse.issparse(Y):
-        gaps = np.bincount(Y.indices[np.isnan(Y.data)], minlength=Y.shape[1])
-    else:
-        gaps = np.sum([np.isnan(block).sum(axis=0) for (block,) in blocks(Y)], axis=0)
-    return (gaps < Y.shape[0]) * 1.0
+    return (count_recorded(Y) > 0) * 1.0
 
 
 class _AveragingServer(ModelServer):

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from skfedfs._advice import option
+from skfedfs._phrases import columns_named
 from skfedfs._rows import blocks, n_stored
 from skfedfs._utils import Array, Matrix
 from skfedfs.federation import Arrays, Plan
@@ -121,10 +122,9 @@ def warn_of_wild_columns(columns: Array, names: tuple[str, ...] | None) -> None:
     """Name the columns, if any, whose scale is set by a few far values."""
     if not len(columns):
         return
-    listed = ", ".join(repr(names[j]) if names else str(j) for j in columns[:8])
     warnings.warn(
-        f"A few far values make up nearly all the variance of column{'s' * (len(columns) > 1)} "
-        f"{listed}{' and more' * (len(columns) > 8)}, so the model will hardly use the other "
+        "A few far values make up nearly all the variance of "
+        f"{columns_named(columns.tolist(), names)}, so the model will hardly use the other "
         'values. If they are a code for "missing", such as 9999, make them gaps. Otherwise put '
         f"FederatedScaler first, with {option('robust', True)} and {option('clip', 5)}.",
         WildValueWarning,

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from skfedfs._data import LEFT_OUT
-from skfedfs._rows import blocks
+from skfedfs._rows import blocks, is_few
 from skfedfs._utils import Array, Matrix, dense
 from skfedfs.federation import Arrays, Disclosure, Host, Method, Run, Setting
 from skfedfs.model_selection._evidence_step import EvidenceStep
 from skfedfs.model_selection.evidence._profile import profile_table, variables_in
-from skfedfs.model_selection.evidence._small_cells import is_few, shown_parts
+from skfedfs.model_selection.evidence._small_cells import shown_parts
 from skfedfs.summaries import OneRound
 
 _MOST_COLUMNS = 60

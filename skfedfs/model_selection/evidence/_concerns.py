@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import Bunch
 
-from skfedfs.model_selection.evidence._small_cells import is_few
+from skfedfs._phrases import counted
+from skfedfs._rows import is_few
 
 #: The usual rules of thumb: for a model's events, and for those of a validation.
 _EVENTS_PER_COLUMN, _FEWEST_EVENTS, _TO_VALIDATE = 10, 20, 100
@@ -54,7 +55,7 @@ def too_few_events(search: Any) -> Concern:
     return Concern(
         "Too few events for this model",
         [] if table is None or not n_picks else _with_fewer(table, outcome_names(search), needed),
-        f"With {n_picks:,} column{'s' * (n_picks != 1)} it takes about {needed:,} rows with an "
+        f"With {counted(n_picks, 'column')} it takes about {needed:,} rows with an "
         "outcome, and as many without.",
     )
 

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import Bunch
 
+from skfedfs._rows import is_few
 from skfedfs._utils import dense
 from skfedfs.classifiers import FederatedLogisticRegression
 from skfedfs.model_selection._evidence_step import names_in
 from skfedfs.model_selection.evidence._profile import counts_in, variables_in
-from skfedfs.model_selection.evidence._small_cells import is_few
 
 _COLUMNS = ["label", "column", "odds_ratio", "low", "high", "change", "level"]
 #: The share of the intervals that may miss.
@@ -99,7 +99,7 @@ def _effects(steps: list[Any], evidence: Bunch, profile: pd.DataFrame | None) ->
         start[row, change.column], end[row, change.column] = change.start, change.end
         if (back := change.back) is not None:
             start[row, back], end[row, back] = own[back].end, own[back].start
-    at, words = (np.array([getattr(c, key) for c in changes]) for key in ("column", "words"))
+    at, words = np.array([c.column for c in changes]), np.array([c.words for c in changes])
     table = model.contrast(start, end, levels[at])
     row = table["row"].to_numpy()
     table = table.assign(column=np.array(names)[at[row]], change=words[row], level=levels[at[row]])

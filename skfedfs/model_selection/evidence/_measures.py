@@ -14,10 +14,9 @@ import pandas as pd
 from scipy import sparse
 from scipy.special import expit, logit, ndtri, stdtrit
 
-from skfedfs._rows import BLOCK_ENTRIES, FEWEST_ROWS
+from skfedfs._rows import BLOCK_ENTRIES, FEWEST_ROWS, is_few
 from skfedfs._utils import Array, Matrix, dense
 from skfedfs._validation import check_groups, check_weights
-from skfedfs.model_selection.evidence._small_cells import is_few
 from skfedfs.model_selection.scoring._pairs import weight_below
 
 MEASURES = ("roc_auc", "observed_expected", "calibration_slope", "brier")

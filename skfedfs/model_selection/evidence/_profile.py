@@ -9,6 +9,7 @@ import pandas as pd
 from sklearn.utils import Bunch
 
 from skfedfs._data import Data
+from skfedfs._rows import is_few
 from skfedfs._utils import Array
 from skfedfs.federation import (
     Arrays,
@@ -22,7 +23,7 @@ from skfedfs.federation import (
 )
 from skfedfs.model_selection._evidence_step import EvidenceStep, names_in
 from skfedfs.model_selection.evidence._profile_sums import FEWEST_VALUES, PROFILE, profile_method
-from skfedfs.model_selection.evidence._small_cells import is_few, shown_parts
+from skfedfs.model_selection.evidence._small_cells import shown_parts
 from skfedfs.summaries import words
 
 #: A level is odd beyond this many of the others' deviations, and a spread beyond this factor.

@@ -2,13 +2,8 @@
 
 import numpy as np
 
-from skfedfs._rows import FEWEST_ROWS
+from skfedfs._rows import is_few
 from skfedfs._utils import Array
-
-
-def is_few(counts: Array) -> Array:
-    """Mark the counts that are neither 0 nor enough."""
-    return (counts > 0.5) & (counts < FEWEST_ROWS - 0.5)
 
 
 def shown_parts(parts: Array, total: Array) -> Array:

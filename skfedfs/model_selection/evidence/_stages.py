@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from skfedfs._rows import is_few
 from skfedfs.federation import Federation, Fold, Host, Run, Stage
 from skfedfs.model_selection._layout import Candidate
 from skfedfs.model_selection.evidence._cohort import Cohort, cohort_of, left_out_of
@@ -22,7 +23,6 @@ from skfedfs.model_selection.evidence._profile import (
     profile_evidence,
     profile_table,
 )
-from skfedfs.model_selection.evidence._small_cells import is_few
 
 #: The classes of these stages, by their names on a site's disclosure page.
 STEPS = {

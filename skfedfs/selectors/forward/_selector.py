@@ -1,7 +1,7 @@
 """Forward selection on sums that the clients add up."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from math import comb
 from numbers import Real
 from typing import Any, Self
@@ -246,12 +246,8 @@ class FederatedForwardSelector(BaseFederatedSelector, WeightedEstimator):
                 groups=grouping.groups,
                 costs=limits.costs,
             )
-        options = ("ridge", "scale", "focus", "gram", "site_effects", "terms")
-        return exact_forward(
-            ForwardDesign(
-                setting, limits, grouping.groups, *(getattr(self, name) for name in options)
-            )
-        )
+        options = self.ridge, self.scale, self.focus, self.gram, self.site_effects, self.terms
+        return exact_forward(ForwardDesign(setting, limits, grouping.groups, *options))
 
     def _limits(self, grouping: Grouping, setting: Setting) -> Constraints:
         n_picks = None if self.n_features_to_select == "auto" else self._n_picks(grouping)
@@ -300,6 +296,16 @@ class FederatedForwardSelector(BaseFederatedSelector, WeightedEstimator):
         if np.isnan(self.p_values_).any():
             return found
         return found | {"giveaways": self.giveaways_, "p_values": self.p_values_}
+
+    def _details(self, order: Array, picks: Array, names: Sequence[str]) -> dict[str, Any]:
+        partners = dict(self.pairs_.tolist())
+        return {
+            "gain": np.r_[self.gains_, np.full(len(order), np.nan)][picks],
+            "curve": np.isin(order, self.curves_),
+            "p_value": self.p_values_[order],
+            "gives_away": np.isin(order, self.giveaways_),
+            "partner": [names[partners[j]] if j in partners else "" for j in order.tolist()],
+        }
 
     def _export(self) -> Arrays:
         own = {"gains": self.gains_, "count": np.array(self._automatic_count or 0)} | self._found

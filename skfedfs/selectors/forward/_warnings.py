@@ -4,11 +4,9 @@ import warnings
 from typing import Any
 
 from skfedfs._advice import option
+from skfedfs._phrases import columns_named
 from skfedfs.federation import Setting
-from skfedfs.selectors._grouping import title
 from skfedfs.summaries import WildValueWarning
-
-_MOST_NAMED = 8
 
 
 class SiteEffectWarning(UserWarning):
@@ -26,13 +24,11 @@ def warn_of_findings(server: Any, site_effects: str, setting: Setting) -> None:
             stacklevel=2,
         )
     if len(columns := server.sums.wild):
-        titles = ", ".join(title(j, setting.feature_names) for j in columns[:_MOST_NAMED])
-        more = f" and {len(columns) - _MOST_NAMED} more" * (len(columns) > _MOST_NAMED)
         warnings.warn(
             "At some site, a few far values make up nearly all the variance of "
-            f"column{'s' * (len(columns) > 1)} {titles}{more}, which hides what the other rows say "
-            f"from a linear search. Use {option('terms', 'curves')}, and declare any code for a "
-            "missing value, such as 9999.",
+            f"{columns_named(columns, setting.feature_names)}, which hides what the other rows "
+            f"say from a linear search. Use {option('terms', 'curves')}, and declare any code for "
+            "a missing value, such as 9999.",
             WildValueWarning,
             stacklevel=2,
         )

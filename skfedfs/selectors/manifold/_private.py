@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 from scipy import sparse
 
-from skfedfs._rows import take
+from skfedfs._rows import count_recorded, take
 from skfedfs._utils import Array, Matrix, dense, varying_columns
 from skfedfs.federation import (
     Arrays,
@@ -80,7 +80,7 @@ class BlockVotes(Method, ClientHalf):
         self, X: Matrix, Y: Matrix, state: Arrays, request: Arrays, rng: np.random.Generator
     ) -> Arrays:
         if "census" in request:
-            return {"recorded": _unrecorded.count_recorded(Y)}
+            return {"recorded": count_recorded(Y)}
         total = np.zeros(X.shape[1])
         blocks = np.array_split(rng.permutation(X.shape[0]), self.n_blocks(X.shape[0]))
         # With one stream for all, what a block drew would depend on the blocks before it.

@@ -7,7 +7,7 @@ Later requests carry a boost for each label, which makes up for the rows that la
 
 import numpy as np
 
-from skfedfs._rows import blocks
+from skfedfs._rows import blocks, count_recorded
 from skfedfs._utils import Array, Matrix, dense
 from skfedfs.federation import Arrays, check_arrays
 from skfedfs.selectors.manifold._centered import center_varying_columns
@@ -41,11 +41,6 @@ def boost(n_recorded: Array) -> Array:
     """Return the factor that brings each label up to the most widely recorded one."""
     factors = (n_recorded.max() + _PRIOR_ROWS) / (n_recorded.clip(0) + _PRIOR_ROWS)
     return np.where(n_recorded > 0, factors.clip(1, _LARGEST_BOOST), 1.0)
-
-
-def count_recorded(Y: Matrix) -> Array:
-    """Count the rows that record each label."""
-    return np.sum([_recorded(part).sum(axis=0) for (part,) in blocks(Y, width=Y.shape[1])], axis=0)
 
 
 def row_worth(Y: Matrix) -> Array:

@@ -5,9 +5,10 @@ import pandas as pd
 import pytest
 
 from skfedfs import FederatedLogisticRegression
+from skfedfs._rows import is_few
 from skfedfs.model_selection import FederatedGridSearchCV
 from skfedfs.model_selection.evidence._risk_groups import _cell_starts
-from skfedfs.model_selection.evidence._small_cells import is_few, shown_parts
+from skfedfs.model_selection.evidence._small_cells import shown_parts
 
 RNG = np.random.default_rng(0)
 IDS = np.repeat(list("abcde"), [80, 70, 60, 50, 3])
