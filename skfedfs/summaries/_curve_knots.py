@@ -3,7 +3,8 @@
 The first round gives each column's mean and deviation. The second counts and sums its values in
 the bins of a grid that those two place, so the bins hold the same rows in any unit. A knot is the
 mean of the bin that holds its quantile, which is exact for a value that repeats. A crowded bin, as
-a wild value or a long tail leaves, is divided in the same way in a further round.
+a wild value or a long tail leaves, is divided in the same way in a further round. Knots are saved
+and shown, so a bin of a few rows is joined with its neighbours towards the median.
 """
 
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from skfedfs._rows import FEWEST_ROWS
 from skfedfs._utils import Array, Matrix
 from skfedfs.federation import Arrays, ClientHalf, Method, Plan, Total, check_arrays
 from skfedfs.summaries._chaining import Summary
@@ -127,7 +129,7 @@ def _binned(
 
 
 class _Server(Summary):
-    """Keeps the bins that need no dividing, as rows of a column, a count and a mean."""
+    """Keeps the bins that need no dividing, as rows: column, count, mean, and 1 if of one value."""
 
     def __init__(self, method: CurveKnots) -> None:
         self._method, self._rounds = method, 0
@@ -152,15 +154,14 @@ class _Server(Summary):
         if (n < 0).any():
             raise ValueError("A histogram has a negative count. A client has sent wrong sums.")
         if self._rounds == 2:
-            self._bins.append(
-                np.array([np.arange(width), self._counts - n.sum(axis=1), [0] * width])
-            )
+            zeros = self._counts - n.sum(axis=1)
+            self._bins.append(np.array([np.arange(width), zeros, [0] * width, [1] * width]))
         columns = np.broadcast_to(self._asked["columns"][:, None], n.shape)
         mean = _origins(self._asked["grids"]) + mean_of(sums["bin_sums"], n)
         spread = spread_of(n, sums["bin_sums"], sums["bin_squares"], mean)
         crowded = (_PARTS * n > (1 + 1e-9) * self._counts[columns]) & (spread > 0)
         crowded &= self._rounds < self._method.max_rounds
-        self._bins.append(np.array([columns[~crowded], n[~crowded], mean[~crowded]]))
+        self._bins.append(np.array([columns, n, mean, spread == 0])[:, ~crowded])
         if crowded.any():
             parts = columns, edges[:, :-1], edges[:, 1:], mean, np.sqrt(mean_of(spread, n))
             self._ask(*(part[crowded] for part in parts))
@@ -175,8 +176,11 @@ class _Server(Summary):
     def _summary(self) -> Array:
         width, bins = self._method.n_features, np.hstack(self._bins)
         bins = bins[:, bins[1] > 1e-9 * self._counts[bins[0].astype(np.intp)]]
-        columns, n, values = bins[:, np.lexsort(bins[[2, 0]])]
+        columns, n, values, tied = bins[:, np.lexsort(bins[[2, 0]])]
         columns = columns.astype(np.intp)
+        # Whole weights count rows. With others, a row is taken to have the mean weight.
+        row = self._weight / self.n_rows if (np.abs(n - n.round()) > 1e-9 * n).any() else 1.0
+        least = FEWEST_ROWS * row * (1 - 1e-9)
 
         def mean(of: Array, weights: Array) -> Array:
             return mean_of(*(np.bincount(columns, each, width) for each in (of * weights, weights)))
@@ -184,15 +188,42 @@ class _Server(Summary):
         summary, seen = np.zeros(self._method.shape), np.unique(columns)
         knots = summary[: len(LEVELS)]
         shares = np.cumsum(n / np.bincount(columns, n)[columns])
-        knots[:, seen] = values[shares.searchsorted(np.add.outer(LEVELS, range(len(seen))) - 1e-9)]
-        # A column that is nearly all one value runs from the mean below it to the mean above.
+        at = shares.searchsorted(np.add.outer(LEVELS, range(len(seen))) - 1e-9)
+        knots[:, seen] = _joined_means(at, columns, n, values, (tied > 0) & (n >= least), least)
+        # A column that is nearly all one value runs from the mean below it to the mean above. A
+        # side of a few rows counts only if the column would otherwise be lost.
         flat, common = knots[0] == knots[-1], knots[0, columns]
-        for end, beyond in ((0, values < common), (-1, values > common)):
-            reaches = flat & (np.bincount(columns, beyond, width) > 0)
-            knots[end, reaches] = mean(values, n * beyond)[reaches]
-        recorded = self._counts / self._weight
+        sides = n * [values < common, values > common]
+        sizes = np.array([np.bincount(columns, side, width) for side in sides])
+        counts = flat & (sizes > 0) & ((sizes >= least) | (sizes.max(axis=0) < least))
+        for end, side, reaches in zip((0, -1), sides, counts, strict=True):
+            knots[end, reaches] = mean(values, side)[reaches]
+        # A few missing values get no term, whose weights would tell those rows' labels.
+        recorded = np.where(self._weight - self._counts < least, 1, self._counts / self._weight)
         summary[len(LEVELS)] = np.round(1 - recorded, 12)
         for row, shape in enumerate(Curves(summary).shapes(values, columns)):
             summary[row - 6] = centre = mean(shape, n)
             summary[row - 3] = np.sqrt(mean((shape - centre[columns]) ** 2, n) * recorded)
         return summary
+
+
+def _joined_means(
+    at: Array, columns: Array, n: Array, values: Array, common: Array, least: float
+) -> Array:
+    """Return the rising means of the bins `at` each level, joined with others up to `least` rows.
+
+    On meeting a `common` value it takes that alone, since a mean would give the few others away.
+    """
+    first, last = columns.searchsorted(columns[at]), columns.searchsorted(columns[at], "right") - 1
+    low, high, size, lower = at, at, n[at], np.array(LEVELS)[:, None] <= 0.5
+    for _ in range(FEWEST_ROWS - 1):
+        up = (size < least) & (high < last) & (lower | (low == first))
+        down = (size < least) & (low > first) & ~up
+        low, high = low - down, high + up
+        new, grown = np.where(up, high, low), up | down
+        low, high = np.where(grown & common[new], new, [low, high])
+        size = size + grown * n[new]
+    steps = np.arange(FEWEST_ROWS)[:, None, None]
+    bins = np.minimum(low + steps, high)
+    weights = n[bins] * (low + steps <= high)
+    return np.sort(values[low] + np.average(values[bins] - values[low], 0, weights), axis=0)

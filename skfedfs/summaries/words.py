@@ -8,7 +8,8 @@ QUANTILES = {"bins": "for each column, how many values lie in each of many narro
 KNOTS = MOMENTS | {
     "weight": "how many rows there are, or their total weight",
     "bins": "for each column, how many values lie in each of 32 ranges",
-    "bin_sums": "the sum of the values in each of those ranges",
+    "bin_sums": "the sum of the values in each of those ranges, so that even the total shows a "
+    "value that is alone in its range",
     "bin_squares": "the sum of their squares",
 }
 HISTOGRAMS = {"histograms": "for each column, how many values lie in each range"}

@@ -147,3 +147,26 @@ def test_weighted_terms_are_piecewise_linear_functions_in_own_units():
         for found in (np.transpose(lines), at_knots[output, 0] + bent):
             total = np.where(np.isnan(X), if_missing[output], found).sum(axis=1)
             assert_allclose(total, expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("n_rows", [12, 40, 150, 600])
+@pytest.mark.parametrize("weight", [None, 0.001, 17.3])
+def test_a_knot_is_the_mean_of_five_neighbouring_rows_or_more(n_rows, weight):
+    X = np.random.default_rng(n_rows).lognormal(size=(n_rows, 20)) * np.resize([1, -1], 20)
+    summary = play(CurveKnots(20), [X], weight and [np.full(n_rows, weight)])[0]
+    for x, knots in zip(np.sort(X, axis=0).T, Curves(summary).knots.T, strict=True):
+        sums, (start, end) = np.r_[0, x.cumsum()], np.triu_indices(n_rows + 1, 5)
+        means = (sums[end] - sums[start]) / (end - start)
+        assert np.abs(means - knots[:, None]).min(axis=1).max() < 1e-10
+        assert np.abs(x - knots[:, None]).min() > 1e-10
+
+
+def test_a_few_rows_beside_a_common_value_give_no_knot_and_a_few_gaps_no_term():
+    X = np.zeros((100, 4))
+    X[:50, 0], X[:2, 0] = 1, [7.3, 8.1]
+    X[:7, 1] = -3.7, 1, 2, 3, 4, 5, 9
+    X[:50, 2:], X[:4, 2], X[:5, 3] = 1, np.nan, np.nan
+    curves = Curves(play(CurveKnots(4), [X])[0])
+    assert_allclose(curves.knots[[0, -1], :2], [[0, 0], [1, np.mean([2, 3, 4, 5, 9])]], atol=1e-12)
+    assert curves.columns[curves.kinds == MISSING].tolist() == [3]
+    assert curves.summary[7].tolist() == [0, 0, 0, 0.05]
