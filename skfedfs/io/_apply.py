@@ -206,7 +206,8 @@ def _read(
             )
         # A result that was fitted on files has a name for each of their categories.
         if data.categories and hasattr(result, "reading_") and not data.declared:
-            _refuse_new_categories(file, data, names, accepted)
+            expected = vars(result).get("n_other_categories_", {})
+            _check_categories(file, data, names, accepted, expected, log)
         X = _spread(data.data, needed, len(names))
     if complete and not fills and has_nan(X):
         raise ValueError(f"{file} has gaps, and the study fills none. Run it with --impute.")
@@ -233,12 +234,20 @@ def _saved_options(result: Any, fills: bool) -> dict[str, Any]:
     return options | ({"missing": "nan"} if fills else {})
 
 
-def _refuse_new_categories(file: Any, data: Bunch, names: list[str], accept: Any) -> None:
+def _check_categories(
+    file: Any, data: Bunch, names: list[str], accept: Any, expected: dict[str, int], log: Log
+) -> None:
+    """Refuse new categories, but for as many as the study left out at this copy's own site."""
     said = []
     for column, found in data.all_categories.items():
         start = f"{column}=".casefold()
         known = [name[len(start) :] for name in names if name.casefold().startswith(start)]
-        if (new := [one for one in found if one not in known]) and not covered(accept, [column]):
+        if not (new := [one for one in found if one not in known]) or covered(accept, [column]):
+            continue
+        misspelt = {one.casefold() for one in new} & {one.casefold() for one in known}
+        if len(new) <= expected.get(column, 0) and not misspelt:
+            log(f"Column {column!r}: the study lacks {listed(new)}, which counts as no category.")
+        else:
             said.append(
                 f"{file}: column {column!r} holds {listed(new)}, which the study never saw. Say in "
                 f"a site file which of {listed(known)} is meant, or give "

@@ -16,7 +16,7 @@ from skfedfs.federation import PrivacySpent
 
 T = TypeVar("T")
 
-_TABLES = ("reading", "lacking", "n_too_rare")
+_TABLES = ("reading", "lacking", "n_too_rare", "n_other_categories")
 
 
 def record_of(estimator: Any) -> dict[str, Any]:

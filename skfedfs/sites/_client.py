@@ -8,7 +8,7 @@ from skfedfs._config import from_config
 from skfedfs.federation import Host
 from skfedfs.sites._job import agreed_run
 from skfedfs.sites._policy import Policy
-from skfedfs.sites._rare import in_classes
+from skfedfs.sites._rare import in_classes, with_rare_as_missing
 from skfedfs.sites._refusal import RefusedError, as_refusal
 from skfedfs.sites._row_counts import counting_run, counts_of
 from skfedfs.sites._table import SiteFile
@@ -26,7 +26,10 @@ def fitting_client(
     if job["multiclass"] and not run.private:
         data = in_classes(data, job["labels"])
         policy.check_rows(data.data.shape[0])
-    return Host(name, table.rows(data, job, run), run), data
+    used = data
+    if "counted" in job and run.takes_gaps:
+        used = with_rare_as_missing(data, job, told=request.get("ask_features") is True)
+    return Host(name, table.rows(used, job, run), run), data
 
 
 def counting_client(fitting: Host, policy: Policy, job: dict[str, Any]) -> Host:

@@ -5,6 +5,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.utils import Bunch
 
 from skfedfs._rows import FEWEST_ROWS
@@ -46,6 +47,24 @@ def in_classes(data: Bunch, classes: Sequence[str]) -> Bunch:
     return kept
 
 
+def with_rare_as_missing(data: Bunch, job: dict[str, Any], told: bool) -> Bunch:
+    """Make a category that the job leaves out as too rare a missing value, in a dense table.
+
+    Its rows would otherwise be the only ones with zeros for all other categories, so that those
+    categories' weights and counts would single them out. With `told`, the sites gave the names.
+    """
+    named = data.feature_names if told else job["counted"]["features"]
+    rare = {name.casefold() for name in named} - {name.casefold() for name in job["features"]}
+    X, places = data.data, {name: at for at, name in enumerate(data.feature_names)}
+    for column, levels in {} if sparse.issparse(X) else data.categories.items():
+        own = [places[f"{column}={level}"] for level in levels]
+        gone = [at for at in own if data.feature_names[at].casefold() in rare]
+        if gone and not (np.abs(X[:, own].sum(axis=1) - 1) > 0).any():  # unlike tags
+            X = X.astype(np.float64, copy=X is data.data)
+            X[np.ix_(X[:, gone].sum(axis=1) > 0, own)] = np.nan
+    return Bunch(**data | {"data": X})
+
+
 def _n_with_value(matrix: Matrix, axis: int) -> Array:
     """Count the entries other than 0 and NaN."""
     return np.asarray((abs(matrix) > 0).sum(axis=axis)).ravel()
@@ -81,6 +100,16 @@ def n_left_out(agreed: dict[str, Any]) -> dict[str, int]:
     return {word: len(names) for word, names in left_out(agreed).items()}
 
 
+def n_categories_left_out(data: Bunch, agreed: dict[str, Any]) -> dict[str, int]:
+    """Count, for each column of a site's file that has any, the categories that a job lacks."""
+    kept = {name.casefold() for name in agreed["features"]}
+    counts = {
+        column: sum(f"{column}={level}".casefold() not in kept for level in levels)
+        for column, levels in data.categories.items()
+    }
+    return {column: count for column, count in counts.items() if count}
+
+
 def narrow_parameters(run: Run, counted: Sequence[str]) -> None:
     """Have parameters that were given for the `counted` columns speak of those that are left."""
     left = set(run.start.feature_names or ())
@@ -93,7 +122,7 @@ def narrow_parameters(run: Run, counted: Sequence[str]) -> None:
 
     def name_of(column: Any) -> Any:
         return (
-            counted[column]
+            counted[int(column)]
             if isinstance(column, Integral) and 0 <= int(column) < len(kept)
             else column
         )

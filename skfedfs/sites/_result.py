@@ -9,7 +9,7 @@ from sklearn.utils import Bunch
 from skfedfs._config import to_config
 from skfedfs.federation import Fold, Host, Run
 from skfedfs.io import SavedSelection, make_own, steps_in
-from skfedfs.sites._rare import n_left_out
+from skfedfs.sites._rare import n_categories_left_out, n_left_out
 from skfedfs.sites._refusal import RefusedError
 
 
@@ -23,7 +23,7 @@ def adopt_result(
     _check(result, job, host.run if took_part else host.run.fresh())
     result.lacking_, result.reading_ = job["lacking"], dict(data.get("options", {}))
     result.site_files_, result.n_too_rare_ = data.get("site_files", []), n_left_out(job)
-    result.simulated_ = False
+    result.simulated_, result.n_other_categories_ = False, n_categories_left_out(data, job)
     try:
         if took_part:
             host.run.at_client(result, host)

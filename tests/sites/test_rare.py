@@ -11,7 +11,8 @@ from site_helpers import COLUMNS, ESTIMATORS, ROWS, TAGS, altered, said, searchi
 from skfedfs import FederatedForwardSelector, FederatedLogisticRegression
 from skfedfs.federation import ClientError, DifferentialPrivacy, SecureSum
 from skfedfs.flower._wire import decode, encode
-from skfedfs.io import load_pipeline, to_document
+from skfedfs.io import load_pipeline, predict_file, save_pipeline, to_document
+from skfedfs.model_selection import make_study
 from skfedfs.sites import Policy
 from skfedfs.sites._row_counts import counts_of
 
@@ -74,6 +75,32 @@ def test_what_under_five_rows_have_in_all_is_left_out(network, files, tmp_path):
     assert not any(word in json.dumps(to_document(result)) for word in ("731.25", "one_test"))
     assert "at all sites together: 'hiv', 'all_but_four'" in " ".join(net.log)
     assert net.sites["south"].ledger.runs()[-1]["counted"]
+
+
+@pytest.mark.filterwarnings("ignore:The fit leaves out")
+@pytest.mark.parametrize("counts", [(0, 1, 0), (0, 3, 0)])
+def test_the_other_categories_do_not_single_out_a_rare_one(network, files, tmp_path, counts):
+    def change(table, site):
+        wards = marked(counts, site, "isolation", np.resize(["east", "north"], len(table)))
+        return table[["sensor_0"]].assign(ward=wards, ill=1 * (table.sensor_1 > 0))
+
+    files = altered(files, tmp_path, change, ROWS)
+    net = network(SAFE, files, labels=["ill"])
+    evidence = net.fit(make_study(2, cv=2), encryption="auto", whole_groups=True).evidence_
+    wards = evidence.effects[evidence.effects["column"] != "sensor_0"]
+    assert wards["change"].str.startswith("against ward=").tolist() == [True]
+    assert 0.5 < wards["low"].item() < wards["high"].item() < 2
+    assert evidence.profile["mean"][1:].sum() == pytest.approx(1)
+    cohort = evidence.cohort[evidence.cohort["column"] != "sensor_0"]
+    assert (len(cohort), cohort["count"].count()) == (4, 0)
+
+    save_pipeline(net.results["south"], own := tmp_path / "south.json")
+    assert "isolation" not in own.read_text()
+    assert predict_file(own, files["south"])["ill"].count() == ROWS["south"]
+    files["north"].write_text(files["north"].read_text().replace("east", "East"))
+    for result, file in (own, files["north"]), (net.results["north"], files["south"]):
+        with pytest.raises(ValueError, match="which the study never saw"):
+            predict_file(result, file)
 
 
 def test_the_counts_are_masked_and_do_not_tell_how_many_rows_a_site_has(network):
