@@ -144,18 +144,23 @@ def _build(name: str, params: dict[str, Any], allowed: Container[str] | None) ->
         if not (isinstance(steps, list) and all(map(_is_pair, steps))):
             raise ValueError("The steps of a pipeline must be pairs of a name and an estimator.")
         params = {"steps": [(str(key), step) for key, step in steps]}
+    built = cls(**_IF_ABSENT.get(name, {}) | params)
     if name == "FederatedGridSearchCV" and "prepare" not in params:
-        params = params | {"scoring": _first_scoring(params.get("scoring"))}
-    return cls(**_IF_ABSENT.get(name, {}) | params)
+        parts = built.get_params().values()
+        private = any(isinstance(part, federation.DifferentialPrivacy) for part in parts)
+        built.scoring = _first_scoring(built.scoring, private)
+    return built
 
 
-def _first_scoring(scoring: Any) -> Any:
-    """Name what a search's default scores meant before it had `prepare`."""
+def _first_scoring(scoring: Any, private: bool) -> Any:
+    """Name what a search's scores meant before it had `prepare`."""
+    meant = {None: "accuracy", "auto": "ranking"}
+    meant |= dict.fromkeys(() if private else ("roc_auc", "roc_auc_ovr"), "pooled_roc_auc")
+    if isinstance(scoring, list) and meant.keys() & scoring:
+        scoring = {name: name for name in sorted(scoring)}
     if isinstance(scoring, dict):
-        return {name: _first_scoring(each) for name, each in scoring.items()}
-    if isinstance(scoring, list) and "auto" in scoring:
-        return {name: _first_scoring(name) for name in sorted(scoring)}
-    return "accuracy" if scoring is None else "ranking" if scoring == "auto" else scoring
+        return {name: _first_scoring(each, private) for name, each in scoring.items()}
+    return meant.get(scoring, scoring) if isinstance(scoring, str | None) else scoring
 
 
 def _is_pair(item: Any) -> bool:

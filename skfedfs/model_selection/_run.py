@@ -119,7 +119,8 @@ class SearchRun(Run):
 
         stages = [[each.scores[f] for f in folds] for each in candidates]
         scores, tags = scores_of(self, stages), self._has_tags(stages[0])
-        scoring, chooser = resolve_scoring(search.scoring, self.start, tags), self._chooser()
+        scoring = resolve_scoring(search.scoring, self.first_setting(stages[0][0]), tags)
+        chooser = self._chooser()
         search.n_splits_, search.multimetric_ = len(folds), list(scoring) != ["score"]
         search.cv_results_ = results_of(self, candidates, stages, scores, scoring)
         name = chooser or next(iter(scoring))

@@ -13,7 +13,7 @@ from sklearn import config_context
 from sklearn.base import clone
 
 from skfedfs import FederatedLogisticRegression
-from skfedfs._config import to_config
+from skfedfs._config import from_config, to_config
 from skfedfs.cli import main
 from skfedfs.datasets import load_file
 from skfedfs.evaluation._checkpoint import Checkpoint
@@ -118,6 +118,19 @@ def test_a_new_fit_is_the_old_study_whatever_the_defaults_are_now(name):
     model = fitted_again(load_job(path).estimator if name == "job" else load_pipeline(path))
     expected = document("answers")[name]["predict_proba"]
     np.testing.assert_allclose(model.predict_proba(rows(name)), expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("scoring", ["roc_auc", "auto", ["roc_auc"]])
+def test_a_stored_search_still_chooses_by_the_pooled_roc_auc(scoring):
+    config = document("job-search")["estimator"]
+    config["params"]["scoring"] = scoring
+    assert "pooled" not in str(from_config(config).scoring)  # a private one never pooled
+    config["params"] |= {"federation": None, "references": False, "param_grid": {"items": []}}
+    config["params"]["refit"] = scoring[0] if isinstance(scoring, list) else True
+    train = pd.read_csv(STORED / "train.csv")
+    search = from_config(config).fit(train[FEATURES], train[LABELS[:2]], train["site"])
+    assert search.best_score_ == pytest.approx(search.evidence_.scores["pooled_roc_auc"].mean())
+    assert search.best_score_ != pytest.approx(search.evidence_.scores["roc_auc"].mean())
 
 
 def test_a_search_without_a_scoring_still_means_accuracy():

@@ -159,7 +159,8 @@ def _metric(scorer: Any, setting: Setting, tags: bool) -> str:
         ranks = tags and setting.n_labels > 2 and not setting.multiclass
         return "average_precision" if ranks else "log_loss"
     if scorer == "ranking":
-        return "average_precision" if setting.n_labels > 2 else "roc_auc"
+        area = "pooled_roc_auc" if setting.mechanism is None else "roc_auc"
+        return "average_precision" if setting.n_labels > 2 else area
     if isinstance(scorer, str) and scorer in _NAMES:
         return _NAMES[scorer]
     for name in SUMMED:
