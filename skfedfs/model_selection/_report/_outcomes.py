@@ -18,6 +18,7 @@ from skfedfs.model_selection._report._axes import Axis
 from skfedfs.model_selection._report._page import MEASURES, by_label, records
 from skfedfs.model_selection.evidence._concerns import figures_of, outcome_names
 from skfedfs.model_selection.evidence._effects import effects_of, levels_of
+from skfedfs.model_selection.evidence._profile import shown_profile
 
 _MOST_EFFECTS, _MOST_CURVES, _MOST_IN_EQUATION, _MOST_INTERCEPTS = 60, 30, 100, 20
 Row = dict[str, Any]
@@ -34,10 +35,15 @@ def outcomes_of(search: Any) -> list[Bunch]:
     if effects is not None:
         places = {name: j for j, name in names.items()} | {j: j for j in names}
         effects = effects.assign(label=effects["label"].map(places))
-    equation = curves = None
+    equation, curves, n_rows = None, None, evidence.clients["rows"].sum()
     if effects is not None and steps[-1].n_features_in_ <= _MOST_IN_EQUATION:
         with suppress(ValueError):  # a step of another package has no equation
             equation, curves = model_table(best), curve_table(best, levels_of(steps, evidence))
+    if equation is not None and curves is not None and (profile := evidence.profile) is not None:
+        # The weights and knots of a column that a few rows set apart would describe those rows.
+        hidden = profile["column"][shown_profile(profile, n_rows)["mean"].isna()]
+        curves = curves[~curves["column"].isin(hidden)]
+        equation = None if equation["column"].isin(hidden).any() else equation
     tables = {key: evidence[key] for key in ("performance", "between_sites", "sites", "cohort")}
     tables |= {"calibration": evidence.calibration, "decisions": evidence.decision_curve}
     tables |= {"effects": effects, "equation": equation, "curves": curves}

@@ -133,6 +133,15 @@ def test_the_equation_on_the_page_gives_the_models_risks(tmp_path):
     assert_allclose(logits, search.decision_function(X), atol=1e-3)
 
 
+def test_a_column_of_a_few_rows_has_no_equation_and_no_curve(tmp_path):
+    table = X.assign(seldom=np.r_[731.25, 702.5, 688.75, [np.nan] * 237])
+    model = FederatedLogisticRegression(terms="curves")
+    page = Page(FederatedGridSearchCV(model, {}, cv=2).fit(table, Y["flu"], IDS), tmp_path)
+    assert "The equation is not shown" in page.text
+    assert not re.search(r"731\.|702\.5|688\.|707\.5", page.text)
+    assert "seldom" not in page.source.partition("<h4>Curves")[2].partition("</details>")[0]
+
+
 def test_a_validation_has_a_page_beside_what_the_study_expected(tmp_path):
     search, path = study(FederatedLogisticRegression()), tmp_path / "validation.html"
     risks, names = search.predict_proba(X) / 2, list(Y.columns)
