@@ -59,10 +59,11 @@ def _keys(args: argparse.Namespace) -> None:
 
 
 def _site(args: argparse.Namespace) -> None:
-    from skfedfs.flower import serve
+    from skfedfs.flower import serve, split_address
     from skfedfs.sites import Policy, Site, check_certificate
     from skfedfs.tables import load_file
 
+    split_address(args.coordinator)  # before a large file is read
     outputs = [args.output, args.report]
     options = _files.file_options(args)
     fingerprint = check_certificate(args.certificate)

@@ -86,9 +86,8 @@ def test_the_certificate_passes_a_strict_handshake_in_memory(host, trusted):
 )
 def test_a_mistake_is_one_line(line, problem, capsys):
     assert main(shlex.split(line)) == 1
-    *notes, message = capsys.readouterr().err.splitlines()
+    [message] = capsys.readouterr().err.splitlines()
     assert problem in message
-    assert not any(note.startswith("skfedfs:") for note in notes)
 
 
 def test_one_key_cannot_stand_for_two_sites():
