@@ -1,5 +1,6 @@
 """Small helpers that every layer may use."""
 
+import csv
 import importlib
 import os
 import re
@@ -148,6 +149,11 @@ def is_stream(path: str | os.PathLike[str]) -> bool:
 def as_text_cell(text: str) -> str:
     """Guard text for a CSV file, so that a spreadsheet does not run it as a formula."""
     return "'" + text if _FORMULA.match(text) else text
+
+
+def quoting_for(text: str) -> Any:
+    """Choose how to quote a CSV file with this text. Python leaves a carriage return bare."""
+    return csv.QUOTE_NONNUMERIC if "\r" in text else csv.QUOTE_MINIMAL
 
 
 def from_text_cell(cell: str) -> str:

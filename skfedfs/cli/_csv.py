@@ -9,7 +9,7 @@ from typing import Any, TextIO
 
 import numpy as np
 
-from skfedfs._utils import Matrix, as_text_cell, atomic_path, dense
+from skfedfs._utils import Matrix, as_text_cell, atomic_path, dense, quoting_for
 from skfedfs.cli._options import check_output
 from skfedfs.cli._output import note
 from skfedfs.tables import plain_name
@@ -65,7 +65,9 @@ def write_table(
 
 
 def _write(file: TextIO, header: list[str], blocks: list[Matrix], ids: Any, delimiter: str) -> None:
-    csv.writer(file, delimiter=delimiter, lineterminator="\n").writerow(map(as_text_cell, header))
+    quoting = quoting_for("".join(header))
+    writer = csv.writer(file, delimiter=delimiter, lineterminator="\n", quoting=quoting)
+    writer.writerow(map(as_text_cell, header))
     step, is_odd = max(1, _BLOCK_CELLS // len(header)), re.compile(f'[{delimiter}"\r\n]').search
     for start in range(0, blocks[0].shape[0], step):
         rows = np.hstack([dense(block[start : start + step]) for block in blocks])

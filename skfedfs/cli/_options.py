@@ -1,6 +1,7 @@
 """The flags that describe a study, and how advice about an option is worded as a flag."""
 
 import argparse
+import glob
 import json
 import os
 import re
@@ -25,6 +26,7 @@ _SAME_NAME = (
 _FLAGS = {name: f"--{name.replace('_', '-')}" for name in _SAME_NAME}
 _FLAGS |= {"n_features_to_select": "-k", "random_state": "--seed", "site": "--site-file"}
 _FLAGS |= {"train": "--train"}
+_PATTERNS = ("accept", "ignore", "categorical", "unrecorded")
 _REFUSED = re.compile(rf"The '({'|'.join(_FLAGS)})' parameter of \w+")
 
 
@@ -36,9 +38,18 @@ def as_flag(name: str, value: Any) -> str:
         return _FLAGS[name]
     if name == "cv" and not isinstance(value, int | str):
         value = f"clients:{value.n_splits}"
+    if name in _PATTERNS and isinstance(value, list | tuple):
+        value = [_as_pattern(str(one)) for one in value]
     text = ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
     text = "none" if (name, text) == ("site", "False") else text
-    return f"{_FLAGS[name]} {shlex.quote(text)}"
+    return _FLAGS[name] + ("=" if text.startswith("-") else " ") + shlex.quote(text)
+
+
+def _as_pattern(name: str) -> str:
+    """Put a wildcard for a comma, which would split the name, and for what cannot be printed."""
+    if "," not in name and name.isprintable():
+        return name
+    return "".join(c if c != "," and c.isprintable() else "?" for c in glob.escape(name))
 
 
 def with_flags(message: str) -> str:

@@ -1,6 +1,7 @@
 import csv
 import json
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -172,6 +173,17 @@ def test_categories_and_numbered_columns_that_a_new_file_lacks_are_zeros(table, 
 )
 def test_advice_is_given_as_flags(name, value, shell):
     assert as_flag(name, value) == shell
+
+
+@pytest.mark.parametrize("name", ["Weight, net [kg]", "-log p", "it's $(id)"])
+def test_the_suggested_flag_settles_the_doubt_whatever_the_name(name, tmp_path, capsys):
+    values = np.random.default_rng(0).normal(70, 5, 200).round(1)
+    rows = pd.DataFrame({name: np.r_[[9999] * 9, values[9:]], "flu": 1 * (values > 70)})
+    rows.to_csv(tmp_path / "a.csv", index=False)
+    command = ["select", str(tmp_path / "a.csv"), "--labels", "flu", "-k", "1"]
+    assert main(command) == 1
+    flag = re.search(r"give (--accept.*')\.", capsys.readouterr().err)[1]
+    assert main([*command, *shlex.split(flag)]) == 0
 
 
 @pytest.mark.parametrize(

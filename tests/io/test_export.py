@@ -15,6 +15,7 @@ from scipy.special import softmax
 
 from skfedfs import FederatedLogisticRegression
 from skfedfs.cli import main
+from skfedfs.cli._csv import write_table
 from skfedfs.io import export_model, load_pipeline, predict_file
 
 ROOT = Path(__file__).parents[2]
@@ -98,3 +99,12 @@ def test_only_a_logistic_model_is_exported(name, tmp_path):
     with pytest.raises(ValueError, match="Only a logistic model"):
         export_model(STORED / f"{name}.json", tmp_path / "model.csv")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_carriage_return_in_a_name_starts_no_row(tmp_path):
+    name = "crp\r=1+1"
+    model = FederatedLogisticRegression().fit(pd.DataFrame({name: [1, 2, 8, 9]}), [0, 0, 1, 1])
+    export_model(model, tmp_path / "model.csv")
+    assert pd.read_csv(tmp_path / "model.csv")["feature"].dropna().tolist() == [name]
+    write_table(str(tmp_path / "rows.csv"), [name], [np.ones((1, 1))])
+    assert pd.read_csv(tmp_path / "rows.csv").to_dict("list") == {name: [1]}
