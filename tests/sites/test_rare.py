@@ -1,6 +1,7 @@
 """Names that a site does not tell, and labels and columns that real sites do not fit."""
 
 import json
+from contextlib import nullcontext
 
 import numpy as np
 import pandas as pd
@@ -42,7 +43,9 @@ def test_a_site_tells_no_rare_tag_or_category(network, files, tmp_path, encrypti
         return table.assign(ward=marked((2, 0, 1), site, "isolation", wards), tags=tags)
 
     net = network(SAFE, altered(files, tmp_path, change, ROWS), categorical=["ward"], accept="*")
-    net.fit(study("scale"), encryption=encryption)
+    # In a readable upload, the other wards' counts would give north's two rows away.
+    with nullcontext() if encryption == "auto" else pytest.raises(ClientError, match="sets apart"):
+        net.fit(study("scale"), encryption=encryption)
     assert "ward=east wing" in said(net)
     assert not any(word in said(net) for word in ("hiv", "isolation"))
     assert "fewer than 3 rows here have them: 'ward=isolation', 'hiv'." in " ".join(net.log)
