@@ -13,9 +13,9 @@ from skfedfs.sites._budget import Spending, rounded_down
 from skfedfs.sites._job import Job
 from skfedfs.sites._ledger import Entry, PrivacyLedger, cost_of, now
 from skfedfs.sites._policy import Policy, methods_of
-from skfedfs.sites._record import arrays_in, steps_in
+from skfedfs.sites._record import arrays_in, step_entries
 from skfedfs.sites._refusal import RefusedError
-from skfedfs.sites._rehearsal import names_in, rehearse
+from skfedfs.sites._rehearsal import fixed_names, rehearse
 
 _UNDECLARED = Disclosure("comes from another package", "the arrays that its package defines")
 _OUTCOMES = {
@@ -64,8 +64,8 @@ def _budget(spent: Spending, policy: Policy | None) -> dict[str, Any]:
 
 def _planned(job: Job, policy: Policy | None, spent: Spending) -> dict[str, Any]:
     run = job.check(None)
-    cost, (features, labels) = run.cost, names_in(job)
-    entry: Entry = {"method": ", ".join(methods_of(run)), "steps": steps_in(run), "sent": []}
+    cost, (features, labels) = run.cost, fixed_names(job)
+    entry: Entry = {"method": ", ".join(methods_of(run)), "steps": step_entries(run), "sent": []}
     entry |= {"epsilon": None if cost is None else cost[0], "delta": cost and cost[1]}
     refusal = failure = None
     try:

@@ -12,7 +12,7 @@ from skfedfs.federation import Run
 Upload = tuple[str, str, tuple[int, ...]]
 
 
-def steps_in(run: Run) -> list[dict[str, Any]]:
+def step_entries(run: Run) -> list[dict[str, Any]]:
     """List each step once: its method, how often it is fitted, and what protects its uploads."""
     found = Counter[tuple[str, str, bool, bool, bool]]()
     for index, stage in enumerate(run.stages):

@@ -18,7 +18,7 @@ from skfedfs.tables import read_dictionary
 _ROWS, _MOST_SITES = 100, 50
 
 
-def names_in(job: Job) -> tuple[list[str], list[str]]:
+def fixed_names(job: Job) -> tuple[list[str], list[str]]:
     """Return the features and labels that a job fixes, and an empty list for what it does not."""
     features, labels = list(job.feature_names or ()), list(job.label_names or ())
     if job.dictionary is None:
@@ -34,7 +34,7 @@ def rehearse(job: Job, unrecorded: bool = False) -> list[Upload]:
     """
     estimator = clone(job.protected(None))
     estimator.set_params(**{k: 0 for k in estimator.get_params() if k.split("__")[-1] == "verbose"})
-    features, labels = names_in(job)
+    features, labels = fixed_names(job)
     agreed: dict[str, Any] = {
         "features": features or [f"x{j}" for j in range(30)],
         "labels": labels or ["a", "b", "c"],

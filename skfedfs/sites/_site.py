@@ -26,7 +26,7 @@ from skfedfs.sites._limits import Limits
 from skfedfs.sites._peers import KnownPeers
 from skfedfs.sites._policy import Policy, methods_of
 from skfedfs.sites._rare import left_out, withhold
-from skfedfs.sites._record import arrays_in, steps_in
+from skfedfs.sites._record import arrays_in, step_entries
 from skfedfs.sites._refusal import RefusedError, as_refusal, without_values
 from skfedfs.sites._result import adopt_result
 from skfedfs.sites._table import SiteFile
@@ -181,7 +181,7 @@ class Site:
             if dictionary is not None:
                 read_dictionary(dictionary)
         method, cost = ", ".join(methods_of(run)), run.cost
-        facts.update(method=method, steps=steps_in(run), needs=cost)
+        facts.update(method=method, steps=step_entries(run), needs=cost)
         self.policy.check_run(run)
         self.policy.check_budget(self.ledger.spent(), cost)
         data = self.table.for_run(dictionary, run.private)
@@ -228,7 +228,7 @@ class Site:
             host = counting_client(host, self.policy, job)
         else:
             limits.check_ahead(features, labels)
-            guard.facts.update(steps=steps_in(run), needs=run.cost, rows=host.n_rows)
+            guard.facts.update(steps=step_entries(run), needs=run.cost, rows=host.n_rows)
             if rare := [name for names in left_out(job).values() for name in names]:
                 self.log(f"Left out, for too few rows at all sites together: {listed(rare)}.")
         answer = host.handle(packet)
