@@ -40,7 +40,7 @@ class Limits:
         run = self.host.run
         sending = [index for index, stage in enumerate(run.stages) if stage.sends]
         for index in sending:
-            if run.stages[index].after is None:
+            if not run.needs(index):
                 self._check_parameters(index)
             if not any(run.stages[j].role != "transformer" for j in run.before(index)):
                 self._check_memory(index, run.sketch(index), self.host.X, ahead=True)
