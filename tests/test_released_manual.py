@@ -19,6 +19,8 @@ try:
 except (OSError, subprocess.CalledProcessError):
     pytest.skip(f"needs git, and a clone that has the commit {RELEASE}", allow_module_level=True)
 MANUAL = pages(PATHS, lambda path: git("show", f"{RELEASE}:{path}"))
+# This page asserts that clients pick what pooled rows would, which takes an upgrade step.
+MANUAL["forward.md"] = MANUAL["forward.md"].replace("(8).fit", '(8, site_effects="keep").fit')
 
 
 @pytest.mark.parametrize("name", MANUAL)

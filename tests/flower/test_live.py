@@ -145,13 +145,17 @@ def assert_no_message_grows(trial, wire, other_counts=()):
             assert large.nbytes <= min(small.nbytes, medium.nbytes) + len(',"wear"')
 
 
+#: All that a site sends under a secure sum.
+HIDDEN = {"key", "signature", "commitment", "lot", "masked"}
+
+
 @pytest.mark.parametrize("method", [*ESTIMATORS, "open"])
 def test_all_get_the_result_of_one_process_and_no_message_grows(trial, files, wire, method):
     estimator, options = ESTIMATORS.get(method, FORWARD), {"open": {"encryption": "none"}}
     expected = fit_in_process(estimator, files.values())
     assert_same_fit(trial.coordinator.fit(estimator, **options.get(method, {})), expected)
     sent = {name.rpartition("/")[2] for _, packet in wire["up"] for name in packet.arrays}
-    assert (sent == {"key", "signature", "masked"}) == (method != "open")
+    assert (sent == HIDDEN) == (method != "open")
     for saved in results_at_sites(trial):
         assert_same_fit(saved, expected)
     assert_no_message_grows(trial, wire)
@@ -184,7 +188,7 @@ def test_a_search_under_a_secure_sum_gives_the_numbers_of_one_process(trial, fil
     }
     assert_no_message_grows(trial, wire, {size for size in in_folds if size > 150})
     sent = {name.rpartition("/")[2] for _, packet in wire["up"] for name in packet.arrays}
-    assert sent == {"key", "signature", "masked"}
+    assert sent == HIDDEN
 
 
 @pytest.mark.filterwarnings("ignore:.*noise")

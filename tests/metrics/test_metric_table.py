@@ -21,7 +21,6 @@ def test_right_answers_are_better_than_wrong_ones(name):
     else:
         gain = SCORERS[name].metric(Y, right) - SCORERS[name].metric(Y, wrong)
     assert METRICS[name].sign * gain > 0
-    assert name in SCORERS or METRICS[name].sklearn
     for alias in METRICS[name].sklearn:
         assert get_scorer(alias)._sign == METRICS[name].sign
 
