@@ -82,7 +82,8 @@ def _trial(args: argparse.Namespace) -> None:
         args.missing = "nan"
     with tidy_on_termination(), tempfile.TemporaryDirectory(prefix="skfedfs-data-") as scratch:
         files = [Path(file) for file in args.files] or _write_digits(Path(scratch))
-        flags = _files.file_flags(args) if args.files else ["--labels=segment_*"]
+        # At a pixel that is nearly always blank, a lone 8 looks like a code for a missing value.
+        flags = _files.file_flags(args) if args.files else ["--labels=segment_*", "--accept=*"]
         flags += [f"--policy={Path(args.policy).expanduser().absolute()}"] if args.policy else []
         names = [re.sub(r"^\W|[^\w.-]", "_", name)[-64:] for name in client_names(files)]
         if len(set(names)) < len(names) or len({file.resolve() for file in files}) < len(files):
