@@ -54,7 +54,7 @@ LabelSkewDisplay.from_partition(Y_train, splits[10], ax=left)
 precision.plot(ax=right, style=["o-", "s--", "^:"], logx=True)
 right.set_xticks(precision.index, precision.index)
 right.minorticks_off()
-right.set(xlabel="Clients", ylabel="Average precision", title="The same rows, more clients")
+right.set(xlabel="Clients", ylabel="Label-ranking AP", title="The same rows, more clients")
 plt.show()
 
 # %%

@@ -38,7 +38,7 @@ data = make_federated_multilabel(
 epsilons = [0.03, 0.1, 0.3, 1, 3]
 
 records = []
-for name, encryption in {"Noise and a secure sum": SecureSum(), "Noise alone": None}.items():
+for name, encryption in {"Noise and secure aggregation": SecureSum(), "Noise alone": None}.items():
     for epsilon in epsilons:
         for seed in range(3):
             privacy = DifferentialPrivacy(epsilon=epsilon, delta=1e-5, test_seed=seed)
@@ -69,8 +69,8 @@ plt.show()
 
 # %%
 # At the smallest budgets the picks are close to chance, and at the largest all the useful columns
-# are found. The secure sum gets there with a smaller ε. Without it the server sees each upload, so
-# every client must add the whole noise. With it the server sees only the total, and each client
+# are found. Secure aggregation gets there with a smaller ε. Without it the server sees each upload,
+# so every client must add the whole noise. With it the server sees only the total, and each client
 # adds a share. More rows move both curves to the left.
 
 # %%

@@ -53,7 +53,7 @@ for name, x, y in zip(settings, uploaded, precision, strict=True):
     ax.annotate(name, (x, y), xytext=(5, -12), textcoords="offset points", fontsize="small")
 ax.xaxis.set_major_formatter(EngFormatter(unit="B"))
 ax.margins(0.2, 0.1)
-ax.set(xlabel="Uploaded by all clients in the whole fit", ylabel="Average precision")
+ax.set(xlabel="Uploaded by all clients in the whole fit", ylabel="Label-ranking average precision")
 plt.show()
 
 # %%

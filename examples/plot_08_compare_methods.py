@@ -3,7 +3,7 @@ Is one selector really better than another?
 ===========================================
 
 A win on one data set may be luck. :func:`~skfedfs.evaluation.compare` runs selectors on shared
-splits of many, and a critical-difference diagram shows which gaps are too large for chance.
+splits of many, and a critical-difference diagram shows which differences are beyond chance.
 """
 
 # %%
@@ -44,7 +44,7 @@ print(f"Friedman's test: p = {result.friedman().pvalue:.1g}")
 # Rank the methods
 # ----------------
 # Each method is ranked on each data set, and drawn at its mean rank. A thick bar joins those that
-# Nemenyi's test cannot tell apart. A dagger marks a rival that is reconstructed from an outline.
+# Nemenyi's test cannot tell apart. A dagger marks a baseline reconstructed from an outline.
 
 import matplotlib.pyplot as plt
 
@@ -55,7 +55,7 @@ plt.show()
 
 # %%
 # Forward selection has the best mean rank, and shares no bar with random columns or with keeping
-# them all. But one bar joins it to its nearest rivals: a dozen data sets are too few for this test
+# them all. But one bar joins it to its neighbours: a dozen data sets are too few for this test
 # to separate good methods. Wilcoxon's test asks about one method at a time, and so sees more:
 
 print(result.wilcoxon("Forward").round(3).to_string())

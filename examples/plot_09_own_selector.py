@@ -4,7 +4,7 @@ How do I write my own federated selector?
 
 Say what a client computes from its rows, and what the server does with the total. The package adds
 the input checks, the scikit-learn interface and the parts of the federation. Here we score a column
-by its squared correlations with the labels, and run that under a secure sum.
+by its squared correlations with the labels, and run that under secure aggregation.
 """
 
 # %%
@@ -81,8 +81,8 @@ class CorrelationSelector(BaseFederatedSelector):
 
 
 # %%
-# Run it under a secure sum
-# -------------------------
+# Run it under secure aggregation
+# -------------------------------
 # With :class:`~skfedfs.federation.SecureSum`, which needs the ``crypto`` extra, each upload is
 # masked and only the total can be read. We check the scores against NumPy on the pooled rows.
 
@@ -101,7 +101,7 @@ print("Informative:", data.informative)
 print(f"Largest difference from the pooled scores: {np.abs(selector.scores_ - pooled).max():.0e}")
 
 figure, ax = plt.subplots(figsize=(7, 4.2), layout="constrained")
-ax.bar(range(30), selector.scores_, label="Five clients, secure sum")
+ax.bar(range(30), selector.scores_, label="Five clients, secure aggregation")
 ax.plot(pooled, "o", color="C1", markersize=4, label="NumPy on the pooled rows")
 ax.set(xlabel="Column", ylabel="Mean squared correlation with the labels")
 ax.margins(y=0.25)

@@ -1,7 +1,9 @@
 """Running the snippets of the manual, as it is now or as a release had it."""
 
+import io
 import re
 import shlex
+from contextlib import redirect_stdout
 from pathlib import PurePosixPath
 
 import matplotlib.pyplot as plt
@@ -21,8 +23,8 @@ def pages(paths, read):
 
 
 def run_page(name, manual):
-    """Run a page's snippets in order, in the current folder."""
-    namespace = {"__name__": "snippet"}
+    """Run a page's snippets in order, in the current folder. Return what each Python one prints."""
+    namespace, printed = {"__name__": "snippet"}, []
     if name == "README.md":  # it speaks of the reader's own files, so borrow the guide's
         exec(
             next(c for kind, c in BLOCK.findall(manual["command_line.md"]) if kind == "python"), {}
@@ -30,9 +32,12 @@ def run_page(name, manual):
     with config_context():
         for language, code in BLOCK.findall(manual[name]):
             if language == "python":
-                exec(compile(code, name, "exec"), namespace)
+                with redirect_stdout(io.StringIO()) as output:
+                    exec(compile(code, name, "exec"), namespace)
+                printed.append(output.getvalue())
                 continue
             for line in code.replace("\\\n", " ").splitlines():
                 if line.startswith("skfedfs "):
                     assert main(shlex.split(line, comments=True)[1:]) == 0, line
     plt.close("all")
+    return printed

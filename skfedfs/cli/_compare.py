@@ -52,7 +52,7 @@ def register(subparsers: Any) -> None:
         metavar="KS",
         help="columns to keep, as counts or shares; default: ten steps",
     )
-    add("--impute", action="store_true", help="fill gaps with the training rows' means")
+    add("--impute", action="store_true", help="fill missing values with the training means")
     scaling = parser.add_mutually_exclusive_group().add_argument
     scaling("--scale", action="store_true", help="standardise each column by the training rows")
     scaling("--min-max", action="store_true", help="or scale it to [0, 1] by them")

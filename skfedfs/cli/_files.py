@@ -56,7 +56,7 @@ def add_file_arguments(parser: argparse.ArgumentParser, *, allow_nan: bool = Tru
         "--unrecorded",
         type=names,
         metavar="NAMES",
-        help="columns, labels and tags that a file may lack, and labels that may have gaps",
+        help="columns, labels and tags that a file may lack, and labels that may be left blank",
     )
     add("--tag-separator", metavar="TEXT", help="what separates tags")
     add("--delimiter", type=_delimiter, metavar="CHAR", help="what separates cells; 'tab' for one")

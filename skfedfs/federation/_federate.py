@@ -23,7 +23,7 @@ def federate(estimator: Any, federation: Federation) -> Any:
     estimator : estimator
         A federated estimator, a ``Pipeline`` with some, or a search.
     federation : Federation
-        The parts between clients and server.
+        Privacy, encryption and the other options.
 
     Returns
     -------

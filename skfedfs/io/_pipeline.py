@@ -49,6 +49,28 @@ def save_pipeline(estimator: Any, path: str | os.PathLike[str], data: Bunch | No
         What :func:`~skfedfs.datasets.load_files` returned for the fit. Its names, and the options
         with which it was read, are saved too, so that ``skfedfs predict`` can read a raw file.
 
+    Notes
+    -----
+    The file has these keys. A site's own copy also holds that site's scores and intercepts, which
+    no one else was sent.
+
+    `format`, `version`, `skfedfs`, `checksum`
+        ``"skfedfs-pipeline"``, 1, the version that wrote it, and a digest of all other values.
+    `feature_names`, `label_names`, `classes`, `spelling`
+        The names, if known, and how predictions are spelt.
+    `reading`, `lacking`, `site_files`
+        How the files were read, what each site did not record, and the site files used.
+    `estimator`
+        The classes and parameters of the steps. Only skfedfs's own and :doc:`registered
+        </guide/extending>` classes are built.
+    `steps`
+        For each step its widths, its record, and its result as arrays, which are checked on
+        loading.
+    `search`
+        The search's parameters, scores and evidence, or null.
+    `record`
+        The clients, the rounds and the privacy spent.
+
     Examples
     --------
     >>> import tempfile

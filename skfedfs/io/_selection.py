@@ -90,6 +90,25 @@ def save_selection(selector: BaseSelector, path: str | os.PathLike[str]) -> None
     path : str or path-like
         The file to write.
 
+    Notes
+    -----
+    The file has these keys:
+
+    `format`, `version`, `skfedfs`, `checksum`
+        ``"skfedfs-selection"``, 1, the version that wrote it, and a digest of all other values.
+    `selected`
+        The selected features, best first, by name or else by position.
+    `selector`
+        The class and parameters, from which nothing is built.
+    `privacy_spent`, `clients`, `n_iter`, `history`
+        The fitted attributes of those names, with `left_out` as pairs and null for what is unknown.
+    `reading`, `lacking`, `site_files`
+        As in :func:`save_pipeline`.
+    `feature_names`, `scores`, `ranking`
+        One entry for every feature.
+    `attributes`
+        The other fitted attributes of numbers, such as `gains_` and `curves_`.
+
     Examples
     --------
     >>> import tempfile

@@ -50,9 +50,10 @@ class FederatedGridSearchCV(ClassifierMixin, MetaEstimatorMixin, FederatedEstima
     scoring : scorer, str, list or dict, default=None
         A scorer of :mod:`skfedfs.metrics`; ``"roc_auc"``, ``"pooled_roc_auc"``,
         ``"neg_log_loss"``, ``"neg_brier_score"``, ``"f1_macro"``, ``"f1_micro"`` or
-        ``"accuracy"``; or several. None and ``"auto"`` are the log loss, or average precision if
-        nearly every row has one of over two labels, as with tags. ``"ranking"`` is average
-        precision, or ROC AUC for one or two labels. `evidence_` holds all of them in any case.
+        ``"accuracy"``; or several. None and ``"auto"`` are the log loss, or label-ranking average
+        precision if nearly every row has one of over two labels, as with tags. ``"ranking"`` is
+        that precision, or for one or two labels the ROC AUC, pooled unless the search is private.
+        `evidence_` holds all of them in any case.
     cv : int, "clients", KFold, LeaveOneGroupOut or GroupKFold, default=5
         A number or ``KFold(n)`` holds out a share of each client's rows. The client deals them by
         a fixed shuffle, whatever the splitter's own settings. "clients" or ``LeaveOneGroupOut()``
@@ -95,10 +96,54 @@ class FederatedGridSearchCV(ClassifierMixin, MetaEstimatorMixin, FederatedEstima
     n_splits_ : int
         The number of folds.
     evidence_ : Bunch
-        All metrics, the curve over k, calibration and more, as :doc:`/guide/report` lists them.
+        The tables behind :doc:`the report </guide/report>`, which the notes below list.
     classes_ : ndarray
         The classes of a 1-D target, or the column numbers of a label matrix.
     {common_attributes}
+
+    Notes
+    -----
+    The tables of `evidence_` describe the chosen candidate. In them `label` is a position, with its
+    `name` beside it, and a value that rests on under five rows is NaN. What was not computed is
+    None, as are most entries from `performance` on with ``references=False``.
+
+    `scores`, `all_columns`, `constant`
+        Every metric in each fold: for each candidate, without the selector, and for a constant.
+    `metric`, `candidate`
+        The metric that decided, and the chosen index.
+    `curve`, `smallest_k`
+        That metric for each `k`, and the smallest k within one standard error of the best.
+    `columns`, `chosen`, `leaks`
+        The selected features, best first; the `gain` and `p_value` of each; those that give a label
+        away.
+    `picks`
+        The `share` of folds that selected each feature.
+    `labels`
+        Each label's counts, and its ROC AUC, log loss and F1.
+    `calibration`, `decision_curve`
+        The `predicted` and `observed` risk in up to ten groups; `net_benefit`, `sensitivity` and
+        `specificity` by `threshold`.
+    `effects`
+        The odds ratios, by the label's name.
+    `clients`
+        Each site's rows, and why it was `left_out`.
+    `performance`
+        The columns of :func:`performance_of` for each `model` and `intercept`, and the
+        `roc_auc_gain` of all features.
+    `sites`
+        The same for each `client`, with the pooled intercept.
+    `between_sites`
+        Each `measure` with its `mean`, `low` and `high` over sites, its `deviation`, Cochran's
+        `p_value`, and `new_low` and `new_high` for a new site.
+    `cohort`
+        The `mean` and `deviation`, or the `count`, of the model's first 60 features, by `outcome`.
+    `left_out`, `n_patients`
+        The `rows` left out for each `reason`; the number of groups.
+    `profile`, `flags`
+        Each feature's missing values, mean, deviation and share of variance `between_sites`; the
+        unusual features by site.
+    `own`
+        Each site's scores with the ``"joint"`` model, and ``"alone"``.
 
     Examples
     --------

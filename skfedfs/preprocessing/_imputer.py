@@ -24,14 +24,14 @@ from skfedfs.summaries import Moments, OnTransformedRows, PrivateHistograms, Qua
 
 @with_common_docs
 class FederatedImputer(BaseFederatedTransformer, WeightedEstimator):
-    """Fill each gap with its column's mean or median over all clients.
+    """Fill each missing value with its column's mean or median over all clients.
 
     The result is that of scikit-learn's ``SimpleImputer`` on the pooled rows, however they are
     split. Every column is kept, and sparse input stays sparse.
 
     With privacy the values are estimates from two noisy histograms, and a column counts as having
-    gaps if they stand above the noise. ``FederatedScaler(fill_gaps=True)`` fills and scales for
-    the price of one step.
+    missing values if they stand above the noise. ``FederatedScaler(fill_gaps=True)`` fills and
+    scales for the price of one step.
 
     Parameters
     ----------
@@ -39,7 +39,7 @@ class FederatedImputer(BaseFederatedTransformer, WeightedEstimator):
         The mean takes one round. The median comes from histograms, in about four, and is off by at
         most 0.0001 of the column's interquartile range.
     add_indicator : bool, default=False
-        Append a 0/1 column, ``missingindicator_<name>``, for each column that had a gap in `fit`.
+        Append a 0/1 column, ``missingindicator_<name>``, for each column that had NaN in `fit`.
     {common_parameters}
 
     Attributes
@@ -66,7 +66,7 @@ class FederatedImputer(BaseFederatedTransformer, WeightedEstimator):
     }
     fills_missing = True
     disclosure = Disclosure(
-        "fills gaps",
+        "fills missing values",
         "for each column, how many rows have a value, and their sum or their counts in narrow "
         "ranges",
         words.COUNTS | words.SUMS | words.QUANTILES,
@@ -111,7 +111,7 @@ class FederatedImputer(BaseFederatedTransformer, WeightedEstimator):
     def _adopt(self, server: Any, setting: Setting) -> None:
         if setting.mechanism is not None:
             fill = server.quartiles[1] if self.strategy == "median" else server.moments[0]
-            warn_of_hidden(server.hidden, setting, "any gaps in them become 0")
+            warn_of_hidden(server.hidden, setting, "their missing values become 0")
             self._import({"fill": fill * ~server.hidden, "marked": 1.0 * server.has_gaps}, setting)
             return
         fill, counts = server.result if self.strategy == "median" else server.result[1::-1]

@@ -52,8 +52,8 @@ class FederatedScaler(BaseFederatedTransformer, WeightedEstimator):
         The lowest and highest possible values, known without a look at the rows. A value beyond
         one counts as that bound, in `fit` and in `transform`.
     fill_gaps : bool, default=False
-        Let `transform` put the centre in each gap. Under privacy this saves an imputer's share of
-        the budget.
+        Let `transform` fill missing values with the centre. Under privacy this saves an imputer's
+        share of the budget.
     {common_parameters}
 
     Attributes

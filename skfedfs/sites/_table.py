@@ -94,7 +94,7 @@ class SiteFile:
         keeps_gaps = data.get("options", {}).get("missing") == "nan"
         if not run.takes_gaps and ((run.private and keeps_gaps) or has_nan(X)):
             raise RefusedError(
-                f"its features {'may ' * run.private}have gaps; start the pipeline with "
+                f"its features {'may ' * run.private}have missing values; start the pipeline with "
                 "FederatedImputer (--impute), or have the site fill them"
             )
         patterns = data.get("unrecorded", [])

@@ -114,7 +114,7 @@ def check_no_row_moves_a_private_upload_beyond_its_release(estimator: Any) -> No
         if not _follow(method, list(_neighbours(estimator, unrecorded)), mechanism):
             refusals.append("Its plan states no Release.")
     if len(refusals) == len(cases):
-        raise SkipTest(f"It has no private route. {refusals[0]}")
+        raise SkipTest(f"It does not support differential privacy. {refusals[0]}")
 
 
 def _neighbours(estimator: Any, unrecorded: bool) -> Iterator[tuple[Array, Array]]:

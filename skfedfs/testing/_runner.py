@@ -24,12 +24,24 @@ def check_method(estimator: Any) -> dict[str, str]:
     Returns
     -------
     skipped : dict of str to str
-        The checks that do not apply, such as that of a private route, each with the reason.
+        The checks that do not apply, such as that of differential privacy, each with the reason.
 
     Raises
     ------
     AssertionError
         If any check fails. It lists them all, and its cause is the first failure.
+
+    Notes
+    -----
+    Besides scikit-learn's checks and those on untidy input, it requires that
+
+    - the result is the same with threads, under secure aggregation, and when only `state` lasts
+      between messages;
+    - a failing client is named, or left out as if it had never been there;
+    - the `disclosure`, if there is one, has words for every array that is uploaded;
+    - `_import` gives back what `_export` gave, and refuses damaged arrays;
+    - no extreme row moves a private upload further than its release states. Both uploads get the
+      same `rng`, so a bound that holds only on average over the client's random choices fails.
 
     Examples
     --------

@@ -186,7 +186,7 @@ def test_exact_sums_depend_on_neither_split_nor_units(cls):
 @pytest.mark.parametrize("cls", [*FEDERATED, PerClientSelector])
 def test_privacy_is_refused(cls):
     federation = Federation(privacy=DifferentialPrivacy(epsilon=1.0, delta=1e-5))
-    with pytest.raises(ValueError, match="no private route"):
+    with pytest.raises(ValueError, match="does not support differential privacy"):
         make(cls, federation=federation).fit(*planted())
 
 

@@ -26,7 +26,8 @@ from skfedfs.flower._process import Child, free_port
 from skfedfs.io import load_pipeline, load_selection
 from skfedfs.model_selection import make_study
 
-PAGES = [Path(__file__).parents[2] / "docs" / "guide" / name for name in ("sites.md", "network.md")]
+FOLDER = Path(__file__).parents[2] / "docs" / "guide"
+PAGES = [FOLDER / name for name in ("sites.md", "network.md", "command_line.md")]
 GUIDE = "".join(page.read_text(encoding="utf-8") for page in PAGES)
 SITES = ["north", "south", "west"]
 PATIENCE = 300

@@ -113,10 +113,10 @@ def test_a_policy_that_names_one_method_allows_no_other_step(network):
 
 def test_gaps_need_an_imputer_and_under_privacy_so_does_their_possibility(network, files, tmp_path):
     net = network(files=altered(files, tmp_path, with_gaps), missing="nan")
-    with pytest.raises(ClientError, match=r"'west'.* features have gaps.*--impute"):
+    with pytest.raises(ClientError, match=r"'west'.* features have missing values.*--impute"):
         net.fit(FORWARD)
     net.fit(FORWARD, feature_names=COLUMNS[2:])
-    with pytest.raises(ClientError, match=r"'north'.* may have gaps"):  # it has none
+    with pytest.raises(ClientError, match=r"'north'.* may have missing values"):  # it has none
         net.fit(PRIVATE, label_names=TAGS)
     assert net.epsilons() == [0, 0, 0]
 

@@ -260,8 +260,8 @@ def test_the_worked_example_of_the_guide(write, tmp_path):
     west.to_csv(files[3], index=False, sep=";", decimal=",")
 
     data = load_files(files, dictionary=study)
-    X, Y = np.tile(data.data[0], (4, 1)), np.ones((4, 5))
-    X[2, data.feature_names.index("troponin")] = Y[3, 4] = np.nan
+    X, Y = np.tile(data.data[0], (4, 1)), np.ones((4, 3))
+    X[2, data.feature_names.index("troponin")] = Y[3, 2] = np.nan
     np.testing.assert_allclose(data.data, X, rtol=1e-15)
     np.testing.assert_array_equal(data.target, Y)
     assert data.lacking == {"east": ["troponin"], "west": ["delirium"]}

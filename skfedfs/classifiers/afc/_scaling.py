@@ -125,7 +125,7 @@ def warn_of_wild_columns(columns: Array, names: tuple[str, ...] | None) -> None:
     warnings.warn(
         "A few far values make up nearly all the variance of "
         f"{columns_named(columns.tolist(), names)}, so the model will hardly use the other "
-        'values. If they are a code for "missing", such as 9999, make them gaps. Otherwise put '
+        'values. If they are a code for "missing", such as 9999, make them NaN. Otherwise put '
         f"FederatedScaler first, with {option('robust', True)} and {option('clip', 5)}.",
         WildValueWarning,
         stacklevel=2,

@@ -85,8 +85,8 @@ class _Loop:
         if federation.privacy is not None:
             if plan.release is None:
                 raise ValueError(
-                    "This method has no private route: its Plan states no Release. Drop privacy, "
-                    "or use one of skfedfs's own selectors."
+                    "This method does not support differential privacy: its Plan states no "
+                    "Release. Drop privacy, or use one of skfedfs's own selectors."
                 )
             # A client is charged when asked, since an answer that is lost may still be read. If
             # who is asked depends on earlier uploads, a guarantee must hold for any choice.

@@ -47,6 +47,25 @@ class Federation(Part):
         For experiments in one process: a fault from `skfedfs.federation.faults` for each id of
         a client that should misbehave.
 
+    Notes
+    -----
+    An estimator's `history_` has one dict for each round, with these keys:
+
+    `round`, `seconds`
+        Its number, from 1, and its wall-clock time.
+    `clients`, `left_out`
+        The ids whose uploads are in the total, and each other client's id with the reason.
+    `objective`
+        The method's objective, where it has one that may be known.
+    `bytes_up`, `bytes_down`
+        What reached the server, and what it sent to all clients together.
+    `bytes_to_clusters`
+        What clients sent to their clusters; 0 without clusters.
+
+    A message's bytes are its JSON header and the names and contents of its arrays, without the
+    framing that a network or a message for several steps adds. The greeting counts in the first
+    round.
+
     Examples
     --------
     >>> from skfedfs.federation import Compression, Federation

@@ -43,7 +43,7 @@ class PrivacySpent(NamedTuple):
 class DifferentialPrivacy(Part):
     """Add noise so that a whole fit is (ε, δ)-private for any one row being replaced.
 
-    The estimator switches to a private route whose sensitivity follows from public bounds. Row
+    The estimator switches to an algorithm whose sensitivity follows from public bounds. Row
     counts, column names and the set of labels are treated as public. Noise comes from the
     operating system, never from `random_state`.
 

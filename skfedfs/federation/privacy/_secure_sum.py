@@ -41,6 +41,23 @@ class SecureSum(Encryption):
     Paillier : Encrypts the uploads for a separate key holder.
     DifferentialPrivacy : Protects the rows against what the total itself reveals.
 
+    Notes
+    -----
+    Uploads are added as fixed-point integers, so the sum itself is exact and zeros stay zeros. A
+    client refuses to send NaN, infinity or a value over the limit. The limits below are for 4 to 7
+    clients, and each doubling of the clients costs one bit. :class:`Paillier` gives every entry the
+    widest format of its vector.
+
+    ================================================ ===== ================ =============
+    arrays                                           bytes resolution       largest value
+    ================================================ ===== ================ =============
+    the logistic model's gradients and Hessians      8     1e-17 × the rows 4 × the rows
+    exact counts, unless rows have weights           8     exact            2.8e14
+    sums of standardised values, without row weights 16    5e-20            1.2e18
+    scores and model updates                         24    3e-39            1.2e18
+    exact sums in the columns' own units             40    7e-49            9e46
+    ================================================ ===== ================ =============
+
     References
     ----------
     K. Bonawitz et al., "Practical Secure Aggregation for Privacy-Preserving Machine Learning",

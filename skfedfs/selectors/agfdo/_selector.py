@@ -24,7 +24,7 @@ class FederatedAGFDOSelector(PublishedSelector):
     In each round it searches around these structure scores for a weight vector w with a lower
     :math:`J(F, w 1^T)`, and uploads the better of the two. The server keeps a moving average.
     NaN in Y is a label that the row does not record.
-    See :doc:`/guide/agfdo` for the differences from the paper, and for the private route.
+    See :doc:`/guide/agfdo` for the differences from the paper, and for differential privacy.
 
     Parameters
     ----------

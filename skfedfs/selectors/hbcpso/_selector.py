@@ -24,7 +24,7 @@ class FederatedHBCPSOSelector(PublishedSelector):
     particle swarm, then rescales the largest rows of W. The server averages W's row norms, and
     the next round's reweighting starts from that average.
     NaN in Y is a label that the row does not record.
-    See :doc:`/guide/hbcpso` for the differences from the paper, and for the private route.
+    See :doc:`/guide/hbcpso` for the differences from the paper, and for differential privacy.
 
     Parameters
     ----------

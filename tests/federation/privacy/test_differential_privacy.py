@@ -144,5 +144,5 @@ def test_weak_or_impossible_set_ups_are_named(monkeypatch):
     with pytest.raises(ValueError, match="without a loss"):
         Plan({"x": (1,), "loss": ()}, averaged=False, release=Release(1, 1))
     monkeypatch.setattr(_Means, "plan", lambda *_: Plan({"x": (40,)}))
-    with pytest.raises(ValueError, match="no private route"):
+    with pytest.raises(ValueError, match="does not support differential privacy"):
         fit(DifferentialPrivacy())
