@@ -210,7 +210,7 @@ def _read(
             _check_categories(file, data, names, accepted, expected, log)
         X = _spread(data.data, needed, len(names))
     if complete and not fills and has_nan(X):
-        raise ValueError(f"{file} has gaps, and the study fills none. Run it with --impute.")
+        raise ValueError(f"{file} has missing values. Run the study with --impute to fill them.")
     is_told = "site" in given or covered(accepted, ["*"])
     if (used := getattr(result, "site_files_", None)) and not (data.site_files or is_told):
         raise ValueError(
