@@ -1,4 +1,3 @@
-import os
 import warnings
 
 import numpy as np
@@ -8,7 +7,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 from sklearn.base import BaseEstimator
 
-from skfedfs._utils import atomic_path, dense, import_extra
+from skfedfs._utils import dense, import_extra
 from skfedfs._validation import check_client_ids, check_features, check_fit_input, check_labels
 
 Y = np.array([[1, 0], [0, 1], [1, 1]])
@@ -119,20 +118,6 @@ def test_an_arrow_tables_column_is_named():
         check_labels(table)
 
 
-def test_a_folder_is_not_written_over(tmp_path):
-    with pytest.raises(IsADirectoryError, match="it is a folder"), atomic_path(tmp_path):
-        pytest.fail("the work was started")
-
-
-def test_a_failed_write_leaves_the_old_file_alone(tmp_path):
-    path = tmp_path / "kept.txt"
-    path.write_text("old")
-    with pytest.raises(KeyboardInterrupt), atomic_path(path) as scratch:
-        scratch.write_text("half")
-        raise KeyboardInterrupt
-    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
-
-
 def test_a_missing_extra_is_named():
     with pytest.raises(ImportError, match=r'Drawing needs absent_module.*"\.\[plot\]"'):
         import_extra("absent_module.part", "plot", "Drawing")
@@ -150,30 +135,3 @@ def test_indexes_that_do_not_pair_up_get_a_warning(name, index, problem):
         check_fit_input(BaseEstimator(), X, **inputs)
     with pytest.warns(UserWarning, match=f"{problem}. Rows are paired by position"):
         check_fit_input(BaseEstimator(), X, **inputs | {name: inputs[name].set_axis(index)})
-
-
-@pytest.mark.skipif(os.name != "posix", reason="needs pipes and terminals that have a path")
-@pytest.mark.parametrize("kind", ["fifo", "link", "pipe", "terminal", "redirected"])
-def test_a_pipe_or_a_device_is_written_to_and_stays(kind, tmp_path):
-    path = tmp_path / "out"
-    if kind in ("fifo", "link"):
-        os.mkfifo(path)
-        ends = [os.open(path, os.O_RDONLY | os.O_NONBLOCK)]
-        if kind == "link":
-            (path := tmp_path / "link").symlink_to("out")
-    elif kind == "redirected":
-        ends = [os.open(path, os.O_RDONLY | os.O_CREAT), os.open(path, os.O_WRONLY)]
-        path = f"/dev/fd/{ends[1]}"
-    else:
-        ends = os.pipe() if kind == "pipe" else os.openpty()
-        path = f"/dev/fd/{ends[1]}" if kind == "pipe" else os.ttyname(ends[1])
-    before = os.stat(path).st_ino
-    with pytest.raises(KeyboardInterrupt), atomic_path(path) as scratch:
-        scratch.write_text("half")
-        raise KeyboardInterrupt
-    with atomic_path(path) as scratch:
-        scratch.write_text("whole")
-    assert os.stat(path).st_ino == before
-    assert os.read(ends[0], 99) == b"whole"
-    for end in ends:
-        os.close(end)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from skfedfs import MLkNN, __version__, metrics
-from skfedfs._utils import atomic_path
+from skfedfs._writing import atomic_path
 from skfedfs.evaluation import make_split
 
 ROOT = Path(__file__).resolve().parents[2]

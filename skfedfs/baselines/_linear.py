@@ -4,7 +4,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from skfedfs._memory import require_memory
-from skfedfs._utils import SPARSE_BELOW, Array, Matrix, dense
+from skfedfs._utils import SPARSE_BELOW, Array, Matrix, dense, shifted
 
 TOO_WIDE = "This method compares every pair of columns. Drop columns first, or use another."
 
@@ -30,7 +30,7 @@ def without_offsets(X: Matrix) -> Matrix:
     if not sparse.issparse(X):
         return X - mean
     full = (X != 0).sum(axis=0) > X.shape[0] / 2
-    return X - sparse.csr_array(np.ones((X.shape[0], 1))) @ sparse.csr_array((mean * full)[None])
+    return shifted(X, mean * full)
 
 
 def centred_gram(X: Matrix) -> Array:

@@ -8,6 +8,7 @@ from typing import Any
 
 from skfedfs._advice import option
 from skfedfs._phrases import counted
+from skfedfs._writing import writable_path, write_text
 from skfedfs.cli import _files
 from skfedfs.cli._output import printable
 
@@ -88,7 +89,6 @@ def _list(problems: list[Any], most: int | None) -> None:
 
 
 def _draft(args: argparse.Namespace, options: dict[str, Any]) -> int:
-    from skfedfs._utils import atomic_path, writable_path
     from skfedfs.tables import check_file, dictionary_text, draft_dictionary, explain
 
     target = writable_path(args.draft)
@@ -101,8 +101,7 @@ def _draft(args: argparse.Namespace, options: dict[str, Any]) -> int:
         raise ValueError(explain(reading.problems))
     document = draft_dictionary(reading)
     text = dictionary_text(document, toml=Path(args.draft).suffix.lower() == ".toml")
-    with atomic_path(target) as scratch:
-        scratch.write_text(text, encoding="utf-8")
+    write_text(target, text)
     roles = [field.get("role", "feature") for field in document["fields"]]
     _show(
         f"Wrote {args.draft}: {counted(roles.count('feature'), 'feature')}, "

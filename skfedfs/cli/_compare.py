@@ -185,13 +185,13 @@ def _test_set(text: str, data: Any, args: argparse.Namespace) -> Any:
 
 
 def _load(text: str, name: str, args: argparse.Namespace) -> Any:
-    from skfedfs.cli._output import note_dropped_rows
+    from skfedfs.cli._output import note_what_was_read
     from skfedfs.tables import load_file
 
     options = ({"missing": "nan"} if args.impute else {}) | _files.file_options(args)
     with wording(_as_flag):
         data = load_file(_parts(text), client_column=args.client_column, **options)
-    note_dropped_rows(data, name)
+    note_what_was_read(data, name)
     return data
 
 

@@ -9,8 +9,8 @@ from typing import Any, TextIO
 
 import numpy as np
 
-from skfedfs._utils import Matrix, as_text_cell, atomic_path, dense, quoting_for
-from skfedfs.cli._options import check_output
+from skfedfs._utils import Matrix, dense
+from skfedfs._writing import as_text_cell, atomic_path, check_outputs, quoting_for
 from skfedfs.cli._output import note
 from skfedfs.tables import plain_name
 
@@ -18,27 +18,15 @@ _BLOCK_CELLS = 2**18
 _SIGNED = re.compile(r"[-+][0-9]+(\.[0-9]+)?")
 _OTHER_FORMATS = (
     *(".arff", ".mat", ".parquet", ".svm", ".svmlight", ".libsvm"),
-    *(
-        ".dta",
-        ".sav",
-        ".jsonl",
-        ".xls",
-        ".xlsx",
-        ".json",
-        ".npy",
-        ".npz",
-        ".zip",
-        ".bz2",
-        ".xz",
-        ".zst",
-    ),
+    *(".dta", ".sav", ".jsonl", ".xls", ".xlsx", ".json", ".npy", ".npz"),
+    *(".zip", ".bz2", ".xz", ".zst"),
 )
 
 
-def check_table_path(path: str | None, inputs: list[str]) -> None:
+def check_table_path(path: str | None, inputs: list[str | None]) -> None:
     """Refuse, before any work, a path that is an input or that promises another format."""
     if path is not None:
-        check_output(path, inputs)
+        check_outputs([(path, None)], inputs)
         if Path(path.lower().removesuffix(".gz")).suffix in _OTHER_FORMATS:
             raise ValueError(f"Cannot write {path}: the output is text. Use .csv or .tsv.")
 

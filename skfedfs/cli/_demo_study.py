@@ -13,7 +13,7 @@ from skfedfs._metric_table import METRICS, USUAL
 from skfedfs._utils import Array
 from skfedfs.classifiers import FederatedLogisticRegression
 from skfedfs.cli import _files
-from skfedfs.cli._output import note_dropped_rows
+from skfedfs.cli._output import note_what_was_read
 from skfedfs.datasets import load_digit_segments
 from skfedfs.evaluation import Split, make_split
 from skfedfs.model_selection import Scoring, metrics_of
@@ -33,7 +33,7 @@ def run_demo(args: argparse.Namespace) -> None:
     else:
         options = {"missing": "nan"} | _files.file_options(args)
         name, data = Path(args.file).name, load_file(args.file, **options)
-        note_dropped_rows(data)
+        note_what_was_read(data)
     n_rows, n_features = data.data.shape
     k = max(1, min(50, n_features // 4)) if args.k is None else args.k
     if not 1 <= k <= n_features:

@@ -23,8 +23,8 @@ def register(subparsers: Any) -> None:
 
 def _disclose(args: argparse.Namespace) -> None:
     from skfedfs._file_kinds import DISCLOSURE
-    from skfedfs._utils import atomic_path, import_extra
-    from skfedfs.cli._options import check_output
+    from skfedfs._utils import import_extra
+    from skfedfs._writing import atomic_path, check_outputs
     from skfedfs.cli._output import note
 
     for module in ("cryptography", "filelock"):
@@ -36,7 +36,7 @@ def _disclose(args: argparse.Namespace) -> None:
     inputs = [Path(path).expanduser() for path in (args.ledger, args.job, args.policy) if path]
     for path in inputs:
         path.stat()  # a mistyped ledger must not pass for one without runs
-    check_output(args.output, inputs, DISCLOSURE)
+    check_outputs([(args.output, DISCLOSURE)], inputs)
     ledger = None if args.ledger is None else PrivacyLedger(args.ledger)
     policy = None if args.policy is None else Policy.read(args.policy)
     page = disclosure_page(ledger, policy, None if args.job is None else load_job(args.job))

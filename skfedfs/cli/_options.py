@@ -3,10 +3,8 @@
 import argparse
 import glob
 import json
-import os
 import re
 import shlex
-from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,6 +13,7 @@ from skfedfs import _registry
 from skfedfs._advice import keyword
 from skfedfs._file_kinds import REPORT, RESULT
 from skfedfs._metric_table import SUMMED
+from skfedfs._writing import check_outputs
 from skfedfs.cli._files import FILE_OPTIONS, names
 
 SELECTORS = _registry.names("selector")
@@ -162,29 +161,9 @@ def add_study_arguments(parser: argparse.ArgumentParser) -> None:
     add("--timeout", type=float, metavar="SECONDS", help="the time a client has for an answer")
 
 
-def check_output(
-    path: str | os.PathLike[str], inputs: Iterable[str | os.PathLike[str]], kind: str | None = None
-) -> None:
-    """Refuse, before any work, a path that cannot be written, an input, or another kind of file."""
-    from skfedfs._utils import require_replaceable, writable_path
-
-    target = writable_path(path)
-    files = (Path(one).expanduser() for one in inputs)
-    if target.exists() and any(file.exists() and target.samefile(file) for file in files):
-        raise ValueError(f"Will not write over {path}, which is also an input.")
-    if kind is not None:
-        require_replaceable(path, kind)
-
-
-def check_outputs(args: argparse.Namespace, inputs: Iterable[str], kind: str = RESULT) -> None:
+def check_study_outputs(args: argparse.Namespace, inputs: list[Any], kind: str = RESULT) -> None:
     """Check the paths of ``--output`` and ``--report``."""
-    outputs = [path for path in (args.output, args.report) if path is not None]
-    read = [*inputs, getattr(args, "dictionary", None), getattr(args, "site_file", None)]
-    if len({Path(path).expanduser().resolve() for path in outputs}) < len(outputs):
-        raise ValueError("--output and --report name the same file.")
-    for path, wanted in [(args.output, kind), (args.report, REPORT)]:
-        if path is not None:
-            check_output(path, [one for one in read if one is not None], wanted)
+    check_outputs([(args.output, kind), (args.report, REPORT)], [*inputs, args.dictionary])
 
 
 def _name_list(text: str) -> list[str]:

@@ -9,7 +9,7 @@ def note(message: str) -> None:
     print(printable(message), file=sys.stderr)
 
 
-def note_dropped_rows(data: Any, name: str | None = None) -> None:
+def note_what_was_read(data: Any, name: str | None = None) -> None:
     """Say briefly what was read from files."""
     from skfedfs.tables import summarize
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from skfedfs.cli import _files, _options
 from skfedfs.cli._commands import add_command, deliver
-from skfedfs.cli._output import note_dropped_rows
+from skfedfs.cli._output import note_what_was_read
 
 _TABLE = "The table"
 
@@ -38,7 +38,7 @@ def _run(args: argparse.Namespace) -> None:
     from skfedfs.tables import load_files
 
     estimator = build_estimator(args)
-    _options.check_outputs(args, args.files)
+    _options.check_study_outputs(args, [*args.files, args.site_file])
     # An imputer is added once the files show a missing value, but privacy forbids that look.
     keep_missing(
         args, estimator if args.epsilon else build_estimator(args, np.full((1, 1), np.nan))
@@ -49,7 +49,7 @@ def _run(args: argparse.Namespace) -> None:
         sparse_target="auto",
         **_files.file_options(args),
     )
-    note_dropped_rows(data := _with_given_names(data, args))
+    note_what_was_read(data := _with_given_names(data, args))
     estimator = build_estimator(args, data.data)
     deliver(fit_files(estimator, data, args), args.output, args.report)
 

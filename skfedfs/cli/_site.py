@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from skfedfs._file_kinds import LEDGER, REPORT, RESULT
-from skfedfs.cli import _files, _options
+from skfedfs._writing import check_outputs
+from skfedfs.cli import _files
 from skfedfs.cli._commands import add_command, deliver, tidy_on_termination
-from skfedfs.cli._output import note, note_dropped_rows
+from skfedfs.cli._output import note, note_what_was_read
 
 
 def register(subparsers: Any) -> None:
@@ -89,20 +90,11 @@ def _site(args: argparse.Namespace) -> None:
     )
     named = [args.file, args.key, args.certificate, args.policy, *site.policy.peers]
     named += [options.get("dictionary"), *(site.data or {}).get("site_files", ())]
-    inputs = [Path(path).expanduser() for path in named if path]
-    _options.check_output(site.ledger.path, inputs, LEDGER)
-    taken = {site.ledger.path: "the ledger"}
-    for output, kind in zip(outputs, (RESULT, REPORT), strict=True):
-        if output is None:
-            continue
-        if (path := Path(output).expanduser().resolve()) in taken:
-            raise ValueError(f"Will not write over {output}, which is {taken[path]}.")
-        _options.check_output(output, inputs, kind)
-        taken[path] = "the result"
+    check_outputs([(site.ledger.path, LEDGER), (args.output, RESULT), (args.report, REPORT)], named)
     if site.data is None:
         note(f"Only a job with a data dictionary can run here. Without one: {site.table.problem}")
     else:
-        note_dropped_rows(site.data)
+        note_what_was_read(site.data)
     if site.policy.needs_noise:
         note(site.ledger.spent().summary(site.policy.max_delta))
     with tidy_on_termination():

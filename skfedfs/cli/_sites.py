@@ -77,7 +77,8 @@ def _trial(args: argparse.Namespace) -> None:
     from skfedfs.model_selection import FederatedGridSearchCV
     from skfedfs.tables import client_names, find_site_file
 
-    job = _job(args, len(args.files) or len(_TRIAL_SITES), [*args.files, args.policy])
+    inputs = [*args.files, args.policy, args.site_file]
+    job = _job(args, len(args.files) or len(_TRIAL_SITES), inputs)
     if args.impute and args.missing is None:
         args.missing = "nan"
     with tidy_on_termination(), tempfile.TemporaryDirectory(prefix="skfedfs-data-") as scratch:
@@ -133,7 +134,7 @@ def _job(
     from skfedfs.cli._study import build_estimator
     from skfedfs.sites import Job
 
-    _options.check_outputs(args, inputs, kind)
+    _options.check_study_outputs(args, inputs, kind)
     job = Job(
         build_estimator(args),
         args.feature_names,

@@ -5,7 +5,8 @@ from functools import partial
 from typing import Any
 
 from skfedfs._file_kinds import REPORT
-from skfedfs.cli import _files, _options
+from skfedfs._writing import check_outputs
+from skfedfs.cli import _files
 from skfedfs.cli._commands import add_command
 from skfedfs.cli._output import note
 
@@ -85,7 +86,7 @@ def _checked_options(args: argparse.Namespace, train: str | None = None) -> dict
     from skfedfs.cli._csv import check_table_path
 
     inputs = [args.result, args.file, train, args.dictionary, args.site_file]
-    check_table_path(args.output, [one for one in inputs if one is not None])
+    check_table_path(args.output, inputs)
     return _files.file_options(args) | {"log": note}
 
 
@@ -93,7 +94,7 @@ def _report(args: argparse.Namespace) -> None:
     from skfedfs.io import load_pipeline
     from skfedfs.model_selection import FederatedGridSearchCV, save_report
 
-    _options.check_output(args.output, [args.result], REPORT)
+    check_outputs([(args.output, REPORT)], [args.result])
     if not isinstance(result := load_pipeline(args.result), FederatedGridSearchCV):
         raise ValueError(f"{args.result} holds no evidence. Run the study with --cv.")
     save_report(result, args.output)

@@ -55,7 +55,7 @@ def _validate(args: argparse.Namespace) -> None:
     from skfedfs.cli._csv import check_table_path
     from skfedfs.io import validate_file
 
-    check_table_path(args.output, [one for one in (args.dictionary, args.site_file) if one])
+    check_table_path(args.output, [args.dictionary, args.site_file])
     outputs = {"output": args.output, "report": args.report, "recalibrate": args.recalibrate}
     options = _files.file_options(args) | {"train": args.train, "log": note}
     _print_figures(validate_file(args.result, args.file, **outputs, **options))

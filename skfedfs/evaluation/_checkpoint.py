@@ -6,7 +6,7 @@ import zlib
 from pathlib import Path
 from typing import Any
 
-from skfedfs._utils import atomic_path
+from skfedfs._writing import write_text
 
 _FORMAT = "skfedfs-comparison"
 #: From version 2, each line has a checksum. Lines added to an older file have one too.
@@ -26,8 +26,7 @@ class Checkpoint:
         if self.path.is_dir():
             raise ValueError(f"The checkpoint {path} is a folder. Name a file.")
         if not self.path.exists() or self.path.stat().st_size == 0:
-            with atomic_path(self.path) as scratch:
-                scratch.write_text(json.dumps({"format": _FORMAT, "version": _VERSION}))
+            write_text(self.path, json.dumps({"format": _FORMAT, "version": _VERSION}))
         with self.path.open("rb") as file:
             version = self._version(_parse(file.readline(1000)))
             for line in map(_parse, filter(bytes.strip, file)):

@@ -12,7 +12,7 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader
 from pylatexenc import latexencode
 
-from skfedfs._utils import as_text_cell, atomic_path
+from skfedfs._writing import as_text_cell, atomic_path
 
 
 class Best(str):

@@ -13,7 +13,7 @@ from flwr.clientapp import ClientApp
 from flwr.serverapp import Grid, ServerApp
 
 from skfedfs._file_kinds import REPORT, RESULT
-from skfedfs._utils import require_replaceable
+from skfedfs._writing import require_replaceable
 from skfedfs.flower._runtime import PING_ACTION, POLL_SECONDS, GridRuntime
 from skfedfs.flower._session import Session, pong, refusal
 from skfedfs.io import save_result

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any, Self
 
 from skfedfs._file_kinds import RESULT
-from skfedfs._utils import require_replaceable
 from skfedfs._validation import POSITIVE, validate_params
+from skfedfs._writing import require_replaceable
 from skfedfs.flower._app import APP_FOLDER
 from skfedfs.flower._process import split_address
 from skfedfs.flower._runtime import PATIENCE_SECONDS, POLL_SECONDS, GridRuntime, say_awaited

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from skfedfs._utils import as_text_cell, atomic_path, quoting_for
+from skfedfs._writing import as_text_cell, atomic_path, quoting_for
 from skfedfs.tables import plain_name
 
 

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from skfedfs._config import MissingMethodError
-from skfedfs._utils import atomic_path
+from skfedfs._writing import write_text
 from skfedfs.federation import PrivacySpent
 
 T = TypeVar("T")
@@ -76,8 +76,7 @@ def write_document(document: dict[str, Any], path: str | os.PathLike[str]) -> No
     """Write `document` as JSON with a checksum, whole or not at all."""
     document = document | {"checksum": _checksum(json.loads(json.dumps(document)))}
     text = json.dumps(document, indent=1, allow_nan=False, ensure_ascii=False)
-    with atomic_path(path) as scratch:
-        scratch.write_text(text + "\n", encoding="utf-8")
+    write_text(path, text + "\n")
 
 
 def _checksum(document: dict[str, Any]) -> str:

@@ -26,7 +26,7 @@ from skfedfs.io._record import (
     source_of,
     write_document,
 )
-from skfedfs.selectors import BaseSelector
+from skfedfs.selectors import BaseSelector, best_first
 
 _FORMAT = "skfedfs-selection"
 _VERSION = 1
@@ -146,7 +146,7 @@ def to_document(selector: BaseSelector) -> dict[str, Any]:
         raise TypeError(f"Only a skfedfs selector can be saved, not a {type(selector).__name__}.")
     check_is_fitted(selector)
     names = getattr(selector, "feature_names_in_", None)
-    best = np.argsort(selector.ranking_)[: selector.get_support().sum()]
+    best = best_first(selector)
     saved = isinstance(selector, SavedSelection)
     return {
         "format": _FORMAT,

@@ -12,7 +12,8 @@ from sklearn.utils import Bunch
 from skfedfs._advice import option
 from skfedfs._data import Data
 from skfedfs._file_kinds import REPORT, RESULT
-from skfedfs._utils import Array, dense, require_replaceable, writable_path
+from skfedfs._utils import Array, dense
+from skfedfs._writing import check_outputs
 from skfedfs.classifiers import FederatedLogisticRegression
 from skfedfs.federation import Step
 from skfedfs.io._apply import Log, label_names, read_and_predict, ready_to_predict
@@ -69,7 +70,8 @@ def validate_file(
         What :func:`~skfedfs.model_selection.performance_of` returns, with each ``label``'s name.
         Of two classes it has the second.
     """
-    _check_outputs([result, path, train], output, report, recalibrate)
+    # The table is written first, so its refusal leaves nothing either.
+    check_outputs([(output, None), (report, REPORT), (recalibrate, RESULT)], [result, path, train])
     result = ready_to_predict(result, train, options, log)
     model, names = steps_in(result)[-1], label_names(result)
     if recalibrate is not None and not isinstance(model, FederatedLogisticRegression):
@@ -112,19 +114,6 @@ def validate_file(
         model.recalibrate(Data(X[kept], Y[kept], weights=weights), site=site)
         save_result(result, recalibrate)
     return table
-
-
-def _check_outputs(inputs: list[Any], table: Any, report: Any, copy: Any) -> None:
-    """Refuse before any work. The table is written first, so its refusal leaves nothing either."""
-    taken = [Path(p).expanduser().resolve() for p in inputs if isinstance(p, str | os.PathLike)]
-    for path, kind in (table, None), (report, REPORT), (copy, RESULT):
-        if path is None:
-            continue
-        if (target := writable_path(path)) in taken:
-            raise ValueError(f"Will not write over {path}, which is an input or another output.")
-        taken.append(target)
-        if kind is not None:
-            require_replaceable(path, kind)
 
 
 def _with_labels(result: Any, classes: bool, given: dict[str, Any]) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from skfedfs._utils import is_stream, writable_path
+from skfedfs._writing import is_stream, writable_path
 from skfedfs.federation import Packet
 from skfedfs.io import save_result, to_document
 from skfedfs.sites._keys import FilePath

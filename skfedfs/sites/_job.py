@@ -11,7 +11,7 @@ from sklearn.base import clone
 
 from skfedfs._config import from_config, to_config
 from skfedfs._targets import TargetFormat
-from skfedfs._utils import atomic_path
+from skfedfs._writing import write_text
 from skfedfs.federation import Run, Setting, draw_seed
 from skfedfs.model_selection import reads_own_columns
 from skfedfs.preprocessing import FederatedImputer, FederatedScaler
@@ -157,8 +157,7 @@ def save_job(job: Job, path: FilePath) -> None:
     """Write the file that the ServerApp reads."""
     head = {"format": _FORMAT, "version": _VERSION}
     document = head | vars(job) | {"estimator": to_config(job.estimator)}
-    with atomic_path(path) as scratch:
-        scratch.write_text(json.dumps(document, indent=1) + "\n", encoding="utf-8")
+    write_text(path, json.dumps(document, indent=1) + "\n")
 
 
 def load_job(path: FilePath) -> Job:

@@ -17,7 +17,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519
 from cryptography.hazmat.primitives.serialization import Encoding, PrivateFormat, PublicFormat
 
-from skfedfs._utils import atomic_path
+from skfedfs._writing import atomic_path
 
 FilePath: TypeAlias = str | os.PathLike[str]
 

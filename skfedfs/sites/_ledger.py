@@ -15,7 +15,7 @@ from typing import Any, TypeAlias
 
 from filelock import FileLock
 
-from skfedfs._utils import atomic_path
+from skfedfs._writing import atomic_path
 from skfedfs.sites._budget import Cost, Spending
 from skfedfs.sites._fingerprint import Fingerprint, differ_by_few
 from skfedfs.sites._keys import FilePath, located

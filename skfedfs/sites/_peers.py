@@ -8,7 +8,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from skfedfs._utils import atomic_path
+from skfedfs._writing import write_text
 from skfedfs.sites._refusal import RefusedError
 
 _HEAD = {"format": "skfedfs-peers", "version": 1}
@@ -51,8 +51,7 @@ class KnownPeers:
                 if known.get(name) not in (None, key):
                     raise self._refusal(f"the key of {name!r} has changed since its first run")
             if (peers := (known or dict.fromkeys(roster)) | shown) != known:
-                with atomic_path(self.path) as scratch:
-                    scratch.write_text(json.dumps(_HEAD | {"peers": peers}, indent=1) + "\n")
+                write_text(self.path, json.dumps(_HEAD | {"peers": peers}, indent=1) + "\n")
             return peers != known
 
     def _refusal(self, problem: str) -> RefusedError:

@@ -10,8 +10,8 @@ from scipy import sparse
 from sklearn.utils import Bunch
 
 from skfedfs._config import from_config
-from skfedfs._utils import writable_path
 from skfedfs._version import __version__
+from skfedfs._writing import writable_path
 from skfedfs.federation import Arrays, Host, MalformedPacketError, Packet, single_threaded
 from skfedfs.io import from_document
 from skfedfs.sites._agreement import check_agreement, digest_of

@@ -57,11 +57,8 @@ class CurveKnots(Method, ClientHalf):
         """The shape of the result."""
         return Curves.ROWS, self.n_features
 
-    def client(self) -> ClientHalf:
-        return self
-
     def server(self, sizes: list[int], rng: np.random.Generator) -> Summary:
-        return _Server(self)
+        return _KnotServer(self)
 
     def plan(self, request: Arrays) -> Plan:
         if not request:
@@ -128,21 +125,17 @@ def _binned(
     }
 
 
-class _Server(Summary):
+class _KnotServer(Summary):
     """Keeps the bins that need no dividing, as rows: column, count, mean, and 1 if of one value."""
 
     def __init__(self, method: CurveKnots) -> None:
         self._method, self._rounds = method, 0
-        self._asked: Arrays = {}
         self._bins: list[Array] = []
-
-    def request(self) -> Arrays | None:
-        return None if self.has_result else self._asked
 
     def receive(self, total: Total) -> None:
         sums, width = total.arrays, self._method.n_features
         self.n_rows, self._rounds = total.n_rows, self._rounds + 1
-        if not self._asked:
+        if not self.asked:
             n, self._weight = sums["n"], sums["weight"][0]
             self._counts, mean = n, mean_of(sums["x"], n)
             # Where an offset has cancelled the deviation, a wide grid finds it in the next round.
@@ -150,14 +143,14 @@ class _Server(Summary):
             deviation = np.where(deviation > 0, deviation, np.where(mean, 1e-5 * np.abs(mean), 1))
             self._ask(np.arange(width), *np.outer([-1, 1], [_LARGEST] * width), mean, deviation)
             return
-        n, edges = sums["bins"], _edges(self._asked["grids"])
+        n, edges = sums["bins"], _edges(self.asked["grids"])
         if (n < 0).any():
             raise ValueError("A histogram has a negative count. A client has sent wrong sums.")
         if self._rounds == 2:
             zeros = self._counts - n.sum(axis=1)
             self._bins.append(np.array([np.arange(width), zeros, [0] * width, [1] * width]))
-        columns = np.broadcast_to(self._asked["columns"][:, None], n.shape)
-        mean = _origins(self._asked["grids"]) + mean_of(sums["bin_sums"], n)
+        columns = np.broadcast_to(self.asked["columns"][:, None], n.shape)
+        mean = _origins(self.asked["grids"]) + mean_of(sums["bin_sums"], n)
         spread = spread_of(n, sums["bin_sums"], sums["bin_squares"], mean)
         crowded = (_PARTS * n > (1 + 1e-9) * self._counts[columns]) & (spread > 0)
         crowded &= self._rounds < self._method.max_rounds
@@ -171,7 +164,7 @@ class _Server(Summary):
     def _ask(self, columns: Array, low: Array, high: Array, mean: Array, deviation: Array) -> None:
         step = deviation / _PER_DEVIATION
         grids = np.array([low, high, mean - _MIDDLE * step, step])
-        self._asked = {"columns": columns.astype(np.int64), "grids": grids}
+        self.asked = {"columns": columns.astype(np.int64), "grids": grids}
 
     def _summary(self) -> Array:
         width, bins = self._method.n_features, np.hstack(self._bins)

@@ -72,7 +72,7 @@ def test_the_certificate_passes_a_strict_handshake_in_memory(host, trusted):
         (f"{SITE} --key north.key --coordinator https://127.0.0.1:1", "HOST:PORT"),
         (f"{SITE} --key north.key --policy absent.toml", "absent.toml: No such file"),
         (f"{SITE} --key north.key -o north.key", "also an input"),
-        (f"{SITE} --key north.key -o north.ledger", "the ledger"),
+        (f"{SITE} --key north.key -o north.ledger", "a site's ledger"),
         (f"{SITE} --key north.key --ledger absent/ledger", "folder does not exist"),
         ("coordinate north.pub north.pub --key link.key", "Two sites are called 'north'"),
         ("coordinate north.key --key link.key", "not a site's public key"),

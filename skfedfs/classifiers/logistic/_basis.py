@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from skfedfs._utils import Array, Matrix, dense
+from skfedfs._utils import Array, Matrix, dense, side_by_side
 from skfedfs.summaries import BEND, LINE, Curves
 
 #: The kinds of term, each with a penalty of its own. A bowl is the sum of a column's two bends,
@@ -31,9 +31,7 @@ class Lines:
         if not len(bent := self.columns[self.shape[1] :]):
             return X
         hinges = np.maximum(dense(X[:, bent]) - self.knots[~np.isnan(self.knots)], 0)
-        if sparse.issparse(X):
-            return sparse.hstack([X, sparse.csr_array(hinges)], format="csr")
-        return np.hstack([X, hinges])
+        return side_by_side(X, hinges)
 
 
 class Bends:
@@ -56,10 +54,7 @@ class Bends:
     def with_pairs(self, X: Matrix) -> Matrix:
         """Return the terms and then the sums of their `pairs`, whose variances `mixing` needs."""
         terms = self.terms(X)
-        sums = terms[:, self.pairs[0]] + terms[:, self.pairs[1]]
-        if sparse.issparse(terms):
-            return sparse.hstack([terms, sums], format="csr")
-        return np.hstack([terms, sums])
+        return side_by_side(terms, terms[:, self.pairs[0]] + terms[:, self.pairs[1]])
 
     def mixing(self, variances: Array) -> tuple[Matrix, Array, Array]:
         """Recombine each column's terms into uncorrelated ones: its line, its bowl and its wave.

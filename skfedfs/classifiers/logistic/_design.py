@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from skfedfs._rows import blocks
-from skfedfs._utils import Array, Matrix, dense
+from skfedfs._utils import Array, Matrix, dense, shifted
 
 #: A column is centred before any product if its mean lies this many deviations from zero.
 _FAR = 30.0
@@ -79,12 +79,7 @@ class LazyDesign:
     def __init__(self, raw: Matrix, centre: Array, unit: Array) -> None:
         if (far := np.abs(centre * unit) > _FAR).any():
             shift = centre * far
-            if sparse.issparse(raw):
-                ones = sparse.csr_array(np.ones((raw.shape[0], 1)))
-                raw = raw - ones @ sparse.csr_array(shift[None])
-            else:
-                raw = raw - shift
-            centre = centre - shift
+            raw, centre = shifted(raw, shift), centre - shift
         self.raw, self.centre, self.unit = raw, centre, unit
 
     def times(self, weights: Array) -> Array:

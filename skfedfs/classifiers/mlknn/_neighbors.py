@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from skfedfs._utils import Array, Matrix, dense
+from skfedfs._utils import Array, Matrix, dense, shifted
 
 #: Entries in one block of distances or differences. Small blocks stay in the processor's cache.
 _BLOCK = 2**18
@@ -101,9 +101,7 @@ def _center(X: Matrix) -> Array:
 
 
 def _shift(X: Matrix, center: Array) -> Matrix:
-    if not sparse.issparse(X) or X.shape[1] <= _NARROW:
-        return dense(X) - center
-    return X - sparse.csr_array(np.ones((X.shape[0], 1))) @ sparse.csr_array(center[None])
+    return shifted(dense(X) if X.shape[1] <= _NARROW else X, center)
 
 
 def _shortlists(queries: Matrix, rows: Matrix, wanted: int) -> Iterator[tuple[Array, Array]]:

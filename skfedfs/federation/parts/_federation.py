@@ -208,7 +208,7 @@ class Federation(Part):
         most = n_clients
         if self.encryption is not None and self.clustering is not None:
             most = self.clustering.n_clusters
-        elif self.selection is not None and getattr(self.selection, "threshold", None) is None:
+        elif self.selection is not None and self.selection.threshold is None:
             most = self.selection._count(n_clients)
         for defence in self._defences:
             if defence._needs_steps and not method.takes_steps:

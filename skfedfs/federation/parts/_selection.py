@@ -31,6 +31,8 @@ class Selection(Part, ABC):
     """A rule that picks the clients of each round."""
 
     fraction: float
+    #: With a threshold, the number of clients varies from round to round.
+    threshold: float | None = None
 
     @abstractmethod
     def _choose(self, records: Mapping[str, ClientRecord], rng: np.random.Generator) -> set[str]:

@@ -8,8 +8,8 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from skfedfs._rows import FEWEST_ROWS
-from skfedfs._utils import atomic_path
 from skfedfs._version import __version__
+from skfedfs._writing import write_text
 from skfedfs.model_selection._report._axes import Axis
 from skfedfs.model_selection.evidence._effects import number
 
@@ -54,8 +54,7 @@ def write_page(template: str, facts: dict[str, Any], path: str | os.PathLike[str
     environment.tests["finite"] = math.isfinite
     environment.globals |= {"Axis": Axis, "MEASURES": MEASURES, "FEWEST_ROWS": FEWEST_ROWS}
     page = environment.get_template(template).render(facts, version=__version__)
-    with atomic_path(path) as scratch:
-        scratch.write_text(page, encoding="utf-8")
+    write_text(path, page)
 
 
 def records(table: pd.DataFrame | None) -> list[dict[str, Any]]:

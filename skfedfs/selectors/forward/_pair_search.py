@@ -71,7 +71,7 @@ def scan(X: Matrix, Y: Matrix, weights: Array | None, terms: Terms, request: Arr
     scanned = _scanned(width, mix.shape[1])
 
     def residuals(base: Array) -> Iterator[tuple[Matrix, Array, Array]]:
-        for Z, labels, w in terms.read(X, Y, weights, shifted=False, width=2 * (width + len(base))):
+        for Z, labels, w in terms.read(X, Y, weights, shifts=False, width=2 * (width + len(base))):
             left = dense(labels) - Z[:, request["fitted"]] @ request["weights"] - base
             yield Z, left, np.ones(len(left)) if w is None else w
 

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from skfedfs._rows import take
-from skfedfs._utils import Array, Matrix, dense
+from skfedfs._utils import Array, Matrix, dense, shifted, side_by_side
 from skfedfs.federation import Arrays
 from skfedfs.selectors.forward._blocks import Blocks
 from skfedfs.summaries import BEND, Curves, mean_of, weighted_blocks
@@ -109,14 +109,14 @@ class Terms:
         return Blocks(np.r_[groups[self.columns], groups.max() + 1 + np.arange(len(self.factors))])
 
     def read(
-        self, X: Matrix, Y: Matrix, weights: Array | None, shifted: bool = True, width: float = 0
+        self, X: Matrix, Y: Matrix, weights: Array | None, shifts: bool = True, width: float = 0
     ) -> Iterator[tuple[Matrix, Matrix, Array | None]]:
         """Yield, block by block, the terms, labels and weights of the rows that count.
 
         A client that centres by itself measures `shifted` terms from its first row. No offset then
         cancels, and a term that is constant here is exactly 0.
         """
-        shift = self.arrays.get("shift") if shifted else None
+        shift = self.arrays.get("shift") if shifts else None
         width += 2 * len(self.factors) + (0 if sparse.issparse(X) else 2 * len(self))
         if X.shape[0] > _TALL and not sparse.issparse(X):
             width = max(width, _TALL_WIDTH)
@@ -124,16 +124,16 @@ class Terms:
             if w is not None and not w.all():
                 x, y, w = (each[np.flatnonzero(w)] for each in (x, y, w))
             Z = self.evaluate(x)
-            if shifted and self.per_site and shift is None and Z.shape[0]:
+            if shifts and self.per_site and shift is None and Z.shape[0]:
                 shift = dense(take(Z, slice(1))).ravel()
                 if sparse.issparse(Z):  # a term with a zero has no offset to speak of
                     shift *= np.bincount(Z.indices, minlength=len(self)) == Z.shape[0]
-            yield Z if shift is None else _shifted(Z, shift), y, w
+            yield Z if shift is None else shifted(Z, shift), y, w
 
     def centred_at(self, X: Matrix, Y: Matrix, weights: Array | None) -> "Terms":
         """Return the terms with their products taken about this client's own means."""
         total, count = np.zeros(len(self.columns)), 0.0
-        for Z, _, w in replace(self, arrays={}).read(X, Y, weights, shifted=False):
+        for Z, _, w in replace(self, arrays={}).read(X, Y, weights, shifts=False):
             w = np.ones(Z.shape[0]) if w is None else w
             total, count = total + w @ Z, count + w.sum()
         return self | {"centre": mean_of(total[: self.n_features], count)}
@@ -149,17 +149,7 @@ class Terms:
         if not len(self.factors):
             return Z
         products = np.multiply(*(self.standardised(Z, each) for each in self.factors.T))
-        if sparse.issparse(Z):
-            return sparse.hstack([Z, sparse.csr_array(products)], format="csr")
-        return np.hstack([Z, products])
-
-
-def _shifted(Z: Matrix, shift: Array) -> Matrix:
-    if not sparse.issparse(Z):
-        return Z - shift
-    if not shift.any():
-        return Z
-    return Z - sparse.csr_array(np.ones((Z.shape[0], 1))) @ sparse.csr_array(shift[None])
+        return side_by_side(Z, products)
 
 
 def with_gaps(Y: Matrix) -> Matrix:

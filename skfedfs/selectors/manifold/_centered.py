@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from skfedfs._utils import Array, Matrix, dense, sparse_if_mostly_zero, varying_columns
+from skfedfs._utils import Array, Matrix, dense, shifted, sparse_if_mostly_zero, varying_columns
 from skfedfs.selectors.manifold._units import count_factors
 
 #: A matrix with at most this many entries is multiplied by itself in dense form, by BLAS.
@@ -195,10 +195,7 @@ def _remove_offsets(X: Matrix) -> Matrix:
         return center(X - X[0])
     # The mean of a column that is mostly zeros is below its deviation, so it cannot cancel.
     full = np.bincount(X.indices, minlength=X.shape[1]) > X.shape[0] / 2
-    if not full.any():
-        return X
-    shift = sparse.csr_array((full * X.mean(axis=0))[None])
-    return X - sparse.csr_array(np.ones((X.shape[0], 1))) @ shift
+    return shifted(X, full * X.mean(axis=0))
 
 
 def _scale_columns(X: Matrix, factors: Array) -> Matrix:

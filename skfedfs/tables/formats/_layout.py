@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from skfedfs._advice import option
-from skfedfs._utils import Array, from_text_cell
+from skfedfs._utils import Array
+from skfedfs._writing import from_text_cell
 from skfedfs.tables._cells import is_value
 from skfedfs.tables._names import clean, loose, quoted
 from skfedfs.tables._options import Options
