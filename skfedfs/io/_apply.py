@@ -133,13 +133,17 @@ def ready_to_predict(result: Any, train: Any, options: dict[str, Any], log: Log)
 
 
 def read_and_predict(
-    result: Any, path: Any, options: dict[str, Any], log: Log
+    result: Any, path: Any, options: dict[str, Any], log: Log, most_unseen: float = 0.0
 ) -> tuple[Bunch, Matrix, Array]:
-    """Return the loaded file, its rows as they reach the model, and their risks or NaN."""
-    data, X, _ = _read(result, path, options, log, complete=True)
+    """Return the loaded file, its rows as they reach the model, and their risks or NaN.
+
+    Up to the share `most_unseen` of the rows may hold a new category, and then get no risk.
+    """
+    data, X, _ = _read(result, path, options, log, complete=True, most_unseen=most_unseen)
     X, model = through_steps(result, X), steps_in(result)[-1]
     risks = model._apply(X) if isinstance(model, Step) else model.predict_proba(X)
     risks[rows_without_risk(result, data, path, options.get("accept"))] = np.nan
+    risks[data.get("unseen", [])] = np.nan
     return data, X, risks
 
 
@@ -168,7 +172,12 @@ def _keep(selector: Any, k: int) -> None:
 
 
 def _read(
-    result: Any, file: Any, given: dict[str, Any], log: Log, complete: bool = False
+    result: Any,
+    file: Any,
+    given: dict[str, Any],
+    log: Log,
+    complete: bool = False,
+    most_unseen: float = 0.0,
 ) -> tuple[Bunch, Matrix, list[str]]:
     """Return the loaded file, its rows with all of the result's columns, and their names.
 
@@ -207,7 +216,14 @@ def _read(
         # A result that was fitted on files has a name for each of their categories.
         if data.categories and hasattr(result, "reading_") and not data.declared:
             expected = vars(result).get("n_other_categories_", {})
-            _check_categories(file, data, names, accepted, expected, log)
+            new, refusal = _new_categories(file, data, names, accepted, expected, log)
+            if new and most_unseen:
+                wider = load_file(file, **options | given | {"columns": columns + new})
+                data.unseen = (dense(wider.data[:, len(columns) :]) == 1).any(axis=1)
+            if new and (not most_unseen or data.unseen.mean() > most_unseen):
+                raise ValueError(refusal)
+            if new:
+                log(f"The study lacks {listed(new)}, so rows with that get no risk.")
         X = _spread(data.data, needed, len(names))
     if complete and not fills and has_nan(X):
         raise ValueError(f"{file} has missing values. Run the study with --impute to fill them.")
@@ -234,11 +250,14 @@ def _saved_options(result: Any, fills: bool) -> dict[str, Any]:
     return options | ({"missing": "nan"} if fills else {})
 
 
-def _check_categories(
+def _new_categories(
     file: Any, data: Bunch, names: list[str], accept: Any, expected: dict[str, int], log: Log
-) -> None:
-    """Refuse new categories, but for as many as the study left out at this copy's own site."""
-    said = []
+) -> tuple[list[str], str]:
+    """Return the features of categories that the study lacks, and the words to refuse them.
+
+    As many as the study left out at this copy's own site count as no category instead.
+    """
+    features, said = [], []
     for column, found in data.all_categories.items():
         start = f"{column}=".casefold()
         known = [name[len(start) :] for name in names if name.casefold().startswith(start)]
@@ -248,13 +267,15 @@ def _check_categories(
         if len(new) <= expected.get(column, 0) and not misspelt:
             log(f"Column {column!r}: the study lacks {listed(new)}, which counts as no category.")
         else:
+            features += [f"{column}={one}" for one in new]
             said.append(
                 f"{file}: column {column!r} holds {listed(new)}, which the study never saw. Say in "
                 f"a site file which of {listed(known)} is meant, or give "
                 f"{option('accept', [column])} to count it as none of them."
             )
-    if said:
-        raise ValueError("\n".join(said))
+            if misspelt:
+                raise ValueError(said[-1])
+    return features, "\n".join(said)
 
 
 def _spread(X: Matrix, places: Any, width: int) -> Matrix:

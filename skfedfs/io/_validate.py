@@ -42,7 +42,8 @@ def validate_file(
 ) -> pd.DataFrame:
     """Score a study on a labelled file, as ``skfedfs validate`` does. Nothing is sent.
 
-    The risks are those of :func:`predict_file`, and rows that get none are left out.
+    The risks are those of :func:`predict_file`, and rows that get none are left out. So are those
+    of a category that the study lacks, up to a tenth of all rows.
 
     Parameters
     ----------
@@ -77,7 +78,8 @@ def validate_file(
     if recalibrate is not None and not isinstance(model, FederatedLogisticRegression):
         raise ValueError(f"{option('recalibrate')} needs a study with the logistic model.")
     classes = steps_in(result)[0].setting_.multiclass
-    data, X, risks = read_and_predict(result, path, _with_labels(result, classes, options), log)
+    options = _with_labels(result, classes, options)
+    data, X, risks = read_and_predict(result, path, options, log, _MOST_OUTSIDE)
     Y, kept = _labels(result, data, classes, path), ~np.isnan(risks).any(axis=1)
     _refuse_many_outside(data, kept, path)
     if classes:
@@ -91,7 +93,7 @@ def validate_file(
         notes.append(f"Rows dropped for missing values: {data.n_dropped:,}.")
     if not kept.all():
         notes.append(
-            "Rows left out because they are empty, or far outside what the study saw: "
+            "Rows left out because they are empty, or outside what the study saw: "
             f"{(~kept).sum():,}."
         )
     if isinstance(model, Step) and model.home is not None:

@@ -90,6 +90,17 @@ def test_the_guards_of_predict_hold(east):
         validate_file("study.json", "east.csv")
 
 
+def test_the_few_rows_of_a_new_category_are_left_out_and_counted(east):
+    east.loc[:6, "sex"], said = "unknown", []
+    east.to_csv("east.csv", index=False)
+    east[7:].to_csv("known.csv", index=False)
+    table = validate_file("study.json", "east.csv", log=said.append)
+    pd.testing.assert_frame_equal(table, validate_file("study.json", "known.csv"))
+    assert "'sex=unknown'" in said[0] and "293 of the 300 rows" in said[1]
+    with pytest.raises(ValueError, match="never saw"):
+        predict_file("study.json", "east.csv")
+
+
 def test_another_unit_stops_it_though_the_rows_that_lack_the_value_get_a_risk(east):
     east.assign(crp=east["crp"].where(east.index > 60) * 88).to_csv("east.csv", index=False)
     with pytest.raises(ValueError, match="239 of 300 rows are far outside"):

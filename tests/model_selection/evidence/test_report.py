@@ -170,3 +170,10 @@ def test_a_site_with_another_unit_or_a_code_is_flagged_and_no_other(tmp_path):
     hidden = study(MLkNN(3), X=table, federation=Federation(encryption=SecureSum())).evidence_
     assert hidden.flags.empty
     assert hidden.own is None
+
+
+def test_a_ratio_that_the_rows_cannot_give_is_named_so(tmp_path):
+    search = study(FederatedLogisticRegression(), X=X.assign(copy=X["c"]), Y=Y["flu"])
+    rows = Page(search, tmp_path).source.split("<tr>")
+    unknown = [re.search("<bdi>(.*?)<", row)[1] for row in rows if "not estimable</td>" in row]
+    assert set(unknown) == {"c", "copy"}
