@@ -176,7 +176,7 @@ def check_features(
         _bytes_to_convert(X, _NUMBER_TYPES if own_type else ["float64"]),
         "That is for a copy of X as one array of numbers. Use fewer rows or columns.",
     )
-    options = {"accept_sparse": "csr", "dtype": dtype, "ensure_all_finite": False}
+    options: dict[str, Any] = {"accept_sparse": "csr", "dtype": dtype, "ensure_all_finite": False}
     if not reset and vars(estimator).get("n_features_in_") == 0:  # it follows an empty selection
         options["ensure_min_features"] = 0
     try:

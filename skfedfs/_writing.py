@@ -37,9 +37,10 @@ def require_replaceable(path: str | os.PathLike[str], kind: str | bytes) -> None
         return
     if (found := kind_of(target)) != kind:
         wanted = kind if isinstance(kind, str) else "a table with the same header"
+        known = f"{found}, and " if isinstance(found, str) else ""
         raise FileExistsError(
-            f"Will not write over {path}, which is {f'{found}, and ' * isinstance(found, str)}not "
-            f"{wanted}. Give another path, or remove that file first."
+            f"Will not write over {path}, which is {known}not {wanted}. Give another path, or "
+            "remove that file first."
         )
 
 

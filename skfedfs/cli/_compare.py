@@ -188,7 +188,9 @@ def _load(text: str, name: str, args: argparse.Namespace) -> Any:
     from skfedfs.cli._output import note_what_was_read
     from skfedfs.tables import load_file
 
-    options = ({"missing": "nan"} if args.impute else {}) | _files.file_options(args)
+    options = _files.file_options(args)
+    if args.impute:
+        options.setdefault("missing", "nan")
     with wording(_as_flag):
         data = load_file(_parts(text), client_column=args.client_column, **options)
     note_what_was_read(data, name)

@@ -31,7 +31,7 @@ def run_demo(args: argparse.Namespace) -> None:
     if args.file is None:
         name, data = "Digit segments", load_digit_segments()
     else:
-        options = {"missing": "nan"} | _files.file_options(args)
+        options: dict[str, Any] = {"missing": "nan", **_files.file_options(args)}
         name, data = Path(args.file).name, load_file(args.file, **options)
         note_what_was_read(data)
     n_rows, n_features = data.data.shape

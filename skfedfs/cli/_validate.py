@@ -57,8 +57,8 @@ def _validate(args: argparse.Namespace) -> None:
 
     check_table_path(args.output, [args.dictionary, args.site_file])
     outputs = {"output": args.output, "report": args.report, "recalibrate": args.recalibrate}
-    options = _files.file_options(args) | {"train": args.train, "log": note}
-    _print_figures(validate_file(args.result, args.file, **outputs, **options))
+    options = _files.file_options(args) | {"train": args.train}
+    _print_figures(validate_file(args.result, args.file, **outputs, log=note, **options))
     if written := [path for path in outputs.values() if path is not None]:
         note(f"Wrote {', '.join(written)}.")
 

@@ -3,6 +3,7 @@
 import copy
 import os
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -207,7 +208,8 @@ def _read(
     else:
         names, needed = steps[0].feature_names_in_.tolist(), needed_columns(result)
         columns = [names[j] for j in needed]
-        data = load_file(file, **options | given | {"columns": columns})
+        load = partial(load_file, file, **options | given)
+        data = load(columns=columns)
         if expanded := [name for name in columns if name in data.categories]:
             raise ValueError(
                 f"Column {expanded[0]!r} was selected as a number, but {file} is read with the "
@@ -218,7 +220,7 @@ def _read(
             expected = vars(result).get("n_other_categories_", {})
             new, refusal = _new_categories(file, data, names, accepted, expected, log)
             if new and most_unseen:
-                wider = load_file(file, **options | given | {"columns": columns + new})
+                wider = load(columns=columns + new)
                 data.unseen = (dense(wider.data[:, len(columns) :]) == 1).any(axis=1)
             if new and (not most_unseen or data.unseen.mean() > most_unseen):
                 raise ValueError(refusal)

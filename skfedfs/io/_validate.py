@@ -80,7 +80,7 @@ def validate_file(
     classes = steps_in(result)[0].setting_.multiclass
     options = _with_labels(result, classes, options)
     data, X, risks = read_and_predict(result, path, options, log, _MOST_OUTSIDE)
-    Y, kept = _labels(result, data, classes, path), ~np.isnan(risks).any(axis=1)
+    Y, kept = _labels(result, data, classes, path), np.all(~np.isnan(risks), axis=1)
     _refuse_many_outside(data, kept, path)
     if classes:
         kept &= ~np.isnan(Y).any(axis=1)
@@ -108,7 +108,12 @@ def validate_file(
         write_frame(table.astype({"rows": "Int64", "events": "Int64"}), output)
     if report is not None:
         study = result if isinstance(result, FederatedGridSearchCV) else None
-        facts = {"notes": notes, "weights": weights, "groups": groups, "study": study}
+        facts: dict[str, Any] = {
+            "notes": notes,
+            "weights": weights,
+            "groups": groups,
+            "study": study,
+        }
         save_validation_report(report, *scored, names[shown], **facts)
     if recalibrate is not None:
         _warn_of_few_events(Y[kept, shown], names[shown], path)
@@ -121,7 +126,7 @@ def validate_file(
 def _with_labels(result: Any, classes: bool, given: dict[str, Any]) -> dict[str, Any]:
     """Add the options that labelled rows need, where neither the user nor the study gave them."""
     saved = vars(result).get("reading_") or {}
-    known, added = saved | given, {}
+    known, added = saved | given, dict[str, Any]()
     if saved.get("missing") == "drop":  # unlike a prediction, a score needs no row for each row
         added["missing"] = "drop"
     if known.get("dictionary") is not None:

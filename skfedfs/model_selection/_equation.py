@@ -60,7 +60,7 @@ def model_table(pipeline: Any) -> pd.DataFrame:
     model, inputs = _opened(pipeline)
     home = model.home
     usual = model.intercept_ if home is None else model.site_intercepts_[home]
-    rows = [("intercept", "", np.nan, np.nan, usual, 0 * usual)]
+    rows: list[tuple[Any, ...]] = [("intercept", "", np.nan, np.nan, usual, 0 * usual)]
     by_name: dict[str, list[_Input]] = {}
     for each in inputs:
         by_name.setdefault(each.name, []).append(each)

@@ -189,7 +189,7 @@ class SearchRun(Run):
         """Tell whether nearly every held-out row has a label."""
         if self.private:
             return self.start.sparse
-        rows = sum(self.step(index).sums_["rows"] for index in stages)
+        rows = np.sum([self.step(index).sums_["rows"] for index in stages], axis=0)
         return bool(rows[-1] >= _TAGGED * rows[0])
 
     def _n_rows(self, fold: Fold) -> int:

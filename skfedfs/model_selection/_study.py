@@ -58,7 +58,8 @@ def make_study(
     if not counts:
         raise ValueError("n_features_to_select is empty. Give at least one number, or 'auto'.")
     given = selector_parameters
-    selector = FederatedForwardSelector(counts[0], **{"terms": "curves"} | given)
+    parameters: dict[str, Any] = {"terms": "curves", **given}
+    selector = FederatedForwardSelector(counts[0], **parameters)
     model = FederatedLogisticRegression(terms="linear" if selector.terms == "linear" else "curves")
     if "site_effects" in given:
         model.set_params(site_effects=given["site_effects"])

@@ -141,7 +141,8 @@ class _KnotServer(Summary):
             # Where an offset has cancelled the deviation, a wide grid finds it in the next round.
             deviation = np.sqrt(mean_of(spread_of(n, sums["x"], sums["xx"]), n))
             deviation = np.where(deviation > 0, deviation, np.where(mean, 1e-5 * np.abs(mean), 1))
-            self._ask(np.arange(width), *np.outer([-1, 1], [_LARGEST] * width), mean, deviation)
+            limit = np.full(width, _LARGEST)
+            self._ask(np.arange(width), -limit, limit, mean, deviation)
             return
         n, edges = sums["bins"], _edges(self.asked["grids"])
         if (n < 0).any():

@@ -181,7 +181,7 @@ def _magnitudes(block: Matrix, weights: Array | None) -> Array:
     each = None
     if weights is not None:
         each = np.repeat(weights, np.diff(block.indptr) if sparse.issparse(block) else width)
-    counts = np.bincount(cells.ravel(), each, width * n_bins + 1)[:-1].reshape(width, n_bins)
+    counts: Array = np.bincount(cells.ravel(), each, width * n_bins + 1)[:-1].reshape(width, n_bins)
     if sparse.issparse(block):
         total, counts = block.shape[0] if weights is None else weights.sum(), counts * 1.0
         zeros = total - np.bincount(columns, each, width)

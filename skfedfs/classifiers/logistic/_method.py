@@ -157,7 +157,7 @@ class _DescentRounds(Method, ClientHalf):
         unitless = tuple(name for name in shapes if name != "losses")
         # The terms are standardised, so no derivative exceeds the number of rows.
         most = 4.0 * max(problem.n_rows, problem.n_recorded.max())
-        bounds = {name: most for name in ("gradients", "curvature") if name in shapes}
+        bounds = {name: most for name in shapes if name in ("gradients", "curvature")}
         return Plan(shapes, averaged=False, nature="statistic", unitless=unitless, bounds=bounds)
 
     def memory(self, sizes: list[int], n_workers: int, density: float | None) -> float:
@@ -201,7 +201,7 @@ class _DescentRounds(Method, ClientHalf):
             return products
         if "precisions" in request:
             read = partial(self._blocks, X, Y, weights, state, labels)
-            rows = [(design.times(point), *rest) for design, *rest in read()]
+            rows = [(design.times(point), y, n) for design, y, n in read()]
             start, ridge = np.zeros((*labels.shape, 1)), request["precisions"]
             point[:, :, -1:] += site_intercepts(rows, ridge, start)[0]
             hessians = sum(d.hessians(chances_of(d.times(point)), n) for d, _, n in read())
@@ -222,15 +222,17 @@ class _DescentRounds(Method, ClientHalf):
     ) -> Arrays:
         read = partial(self._blocks, X, Y, weights, state, request["labels"])
         if "curvature" not in request:
-            return added(_risks(d.times(request["weights"]), *rest) for d, *rest in read())
+            return added(_risks(d.times(request["weights"]), y, n) for d, y, n in read())
         if "precisions" not in request:
-            parts = (self._sums(request, d, d.times(request["weights"]), *r) for d, *r in read())
+            parts = (
+                self._sums(request, d, d.times(request["weights"]), y, n) for d, y, n in read()
+            )
             return self._packed(added(parts))
 
         labels, precisions, sites = request["labels"], request["precisions"], Sites.of(state)
         if self.problem.options.curves and X.shape[0] * self.problem.size <= _BETWEEN_PASSES:
             read = partial(iter, list(read()))
-        rows = [(design.times(request["weights"]), *rest) for design, *rest in read()]
+        rows = [(design.times(request["weights"]), y, n) for design, y, n in read()]
         shape = Y.shape[1], 1 if sites is None else len(sites.sizes)
         latest = state["own"].copy() if "own" in state else np.zeros(shape)
         own, hessian = site_intercepts(rows, precisions, latest[labels], sites)
@@ -258,7 +260,7 @@ class _DescentRounds(Method, ClientHalf):
             shares, shifts = solved(hessian, ridge, hessian), request["shifts"][:, :, None]
             determined = shares.trace(0, 1, 2) if sites is None else shares.sum(axis=(1, 2))
             sums["sites"] = np.array([squares, determined, (shares**2).sum(axis=(1, 2))])
-            pooled = (intercept_sums(logits + shifts, *rest) for logits, *rest in rows)
+            pooled = (intercept_sums(logits + shifts, y, n) for logits, y, n in rows)
             sums |= added({"pooled": np.concatenate(each, axis=2)} for each in pooled)
         return self._packed(sums)
 

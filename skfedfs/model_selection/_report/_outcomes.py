@@ -112,8 +112,9 @@ def _forest(total: Row, sites: list[Row], between: dict[str, Row]) -> Row:
         and [[each["mean"], each["low"], each["high"]] for each in summaries],
         "new": [[math.nan, each["new_low"], each["new_high"]] for each in summaries],
         "axes": [
-            Axis(*each.limits or (0, top), 16, 136, each.name == "observed_expected")
+            Axis(low, high, 16, 136, each.name == "observed_expected")
             for each in MEASURES
+            for low, high in [each.limits or (0, top)]
         ],
     }
 

@@ -172,7 +172,7 @@ def _with_rest(counts: Array, sides: Any) -> Array:
 def _shown(recorded: Array, marked: Array, sides: Any, variables: list[Array]) -> Array:
     """Mark the columns that may be shown for these sides, beside the figures of all rows."""
     recorded, marked = _with_rest(recorded, sides), _with_rest(marked, sides)
-    shown = ~is_few(np.hstack([recorded, marked, recorded - marked])).any(axis=1)
+    shown = np.all(~is_few(np.hstack([recorded, marked, recorded - marked])), axis=1)
     for members in variables:
         if members.any():
             parts = np.where(shown[members, None], marked[members], np.nan)

@@ -99,10 +99,10 @@ def _effects(steps: list[Any], evidence: Bunch, profile: pd.DataFrame | None) ->
         start[row, change.column], end[row, change.column] = change.start, change.end
         if (back := change.back) is not None:
             start[row, back], end[row, back] = own[back].end, own[back].start
-    at, words = np.array([c.column for c in changes]), np.array([c.words for c in changes])
+    at, texts = np.array([c.column for c in changes]), np.array([c.words for c in changes])
     table = model.contrast(start, end, levels[at])
     row = table["row"].to_numpy()
-    table = table.assign(column=np.array(names)[at[row]], change=words[row], level=levels[at[row]])
+    table = table.assign(column=np.array(names)[at[row]], change=texts[row], level=levels[at[row]])
     return table.loc[table["change"] != "", _COLUMNS].reset_index(drop=True)
 
 
@@ -133,7 +133,7 @@ def _changes(
     references, changes = _references(profile, names), []
     for j, name in enumerate(names):
         if name not in columns.index:
-            changes.append(_Change(j, *marks[:2, j], "missing against recorded"))
+            changes.append(_Change(j, marks[0, j], marks[1, j], "missing against recorded"))
             continue
         column = columns.loc[name]
         if name in references:
@@ -167,7 +167,7 @@ def _along_curve(
     knots = pd.Series(knots).ffill().bfill().fillna(marks[0]).to_numpy()
     pairs = [(a, b) for a, b in knots[[[3, 1], [3, 5]] if bent else [[2, 4]]] if a != b]
     unit = _NUDGE * (column["deviation"] or 1) / (marks[2] - marks[0] or np.nan)
-    for start, end in pairs or [knots[[0, -1]]]:
+    for start, end in pairs or [(knots[0], knots[-1])]:
         low, high = (column["mean"] + (value - marks[0]) * unit for value in (start, end))
         low, high = (0 if abs(v) < 1e-6 * column["deviation"] else v for v in (low, high))
         known = np.isfinite(unit)
@@ -195,7 +195,8 @@ def _references(profile: pd.DataFrame, names: list[str]) -> dict[str, str | None
     If the model has all categories of a variable, that is the commonest. Otherwise it is None,
     for the categories that the model lacks.
     """
-    shares, references = profile.set_index("column")["mean"].round(9), {}
+    shares = profile.set_index("column")["mean"].round(9)
+    references: dict[str, str | None] = {}
     for members in variables_in(profile):
         usual = shares[members].idxmax() if set(members) <= set(names) else None
         references |= dict.fromkeys(members, usual)

@@ -6,7 +6,7 @@ a patient's rows count as one observation, and the unit of the weights does not 
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -61,7 +61,7 @@ class ScoredRows:
     def counts(self) -> Array:
         """Count the rows with and without each label, and again if there are both."""
         counted = 1.0 if self.weights is None else 1.0 * (self.weights[:, None] > 0)
-        counts = np.array([(counted * (value == self.Y)).sum(axis=0) for value in (1, 0)])
+        counts = np.array([np.sum(counted * (value == self.Y), axis=0) for value in (1, 0)])
         return np.vstack([counts, counts * counts.all(axis=0)])
 
     def ratio_sums(self) -> Array:
@@ -77,7 +77,7 @@ class ScoredRows:
 
         That is a logistic one on the log-odds, at the intercepts and slopes in `line`.
         """
-        return self._in_blocks(lambda *block: self._slope_sums(*block, line))
+        return self._in_blocks(partial(self._slope_sums, line=line))
 
     def _in_blocks(self, work: Callable[[Array, Array, Array, slice], Array]) -> Array:
         step, found = max(1, BLOCK_ENTRIES // (8 * self.risks[..., 0].size)), []

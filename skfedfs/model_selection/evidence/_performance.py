@@ -145,7 +145,7 @@ class _SlopeRounds(Method, ClientHalf):
     def plan(self, request: Arrays) -> Plan:
         shape, by_measure = self.shape, (len(MEASURES), self.shape[-1])
         totals = {"counts": (4, shape[-1]), "ratios": (5, 4, *shape), "scored": by_measure}
-        kinds = {
+        kinds: dict[str, tuple[tuple[int, ...], dict[str, Any]]] = {
             "line": ((2, *shape), {"slope": (9, *shape)}),
             "totals": ((), totals),
             "wanted": (by_measure, {"moments": (6, *by_measure)}),

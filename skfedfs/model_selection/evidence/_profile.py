@@ -98,7 +98,7 @@ def counts_in(profile: pd.DataFrame, n_rows: int) -> Array:
 def shown_profile(profile: pd.DataFrame, n_rows: int) -> pd.DataFrame:
     """Blank the columns that a few rows set apart, and the share of a few missing values."""
     counts, profile = counts_in(profile, n_rows), profile.copy()
-    shown = ~is_few(counts).any(axis=0)
+    shown = np.all(~is_few(counts), axis=0)
     for members in (profile["column"].isin(each).to_numpy() for each in variables_in(profile)):
         shown[members] &= shown_parts(counts[1, members, None], counts[0, members][:1])
     profile.loc[is_few(n_rows - counts[0]), "gaps"] = np.nan

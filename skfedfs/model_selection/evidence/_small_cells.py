@@ -13,7 +13,7 @@ def shown_parts(parts: Array, total: Array) -> Array:
     A part with NaN is hidden already. If the hidden ones and those not listed together hold a few
     rows of a kind, the smallest other part with that kind is hidden as well.
     """
-    shown = ~(is_few(parts) | np.isnan(parts)).any(axis=1)
+    shown = np.all(~(is_few(parts) | np.isnan(parts)), axis=1)
     while (few := is_few(total - parts[shown].sum(axis=0))).any():
         if not len(others := np.flatnonzero(shown & (parts[:, few.argmax()] > 0.5))):
             return np.zeros_like(shown)
@@ -23,5 +23,5 @@ def shown_parts(parts: Array, total: Array) -> Array:
 
 def shown_labels(counts: Array, multiclass: bool) -> Array:
     """Mark the labels whose `counts` of rows with and without them may be shown."""
-    shown = ~is_few(counts).any(axis=0)
+    shown = np.all(~is_few(counts), axis=0)
     return shown & shown_parts(counts[0, :, None], counts[0].sum()[None]) if multiclass else shown

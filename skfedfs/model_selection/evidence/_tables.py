@@ -91,7 +91,7 @@ def smallest_within(curve: pd.DataFrame, sign: int) -> pd.Series:
 def _by_label(run: Run, stages: list[int]) -> tuple[pd.DataFrame, ...]:
     """Tabulate each label's metrics, its calibration and its decision curve."""
     sums = [run.step(index).sums_ for index in stages]
-    total = {name: sum(each[name] for each in sums) for name in sums[0]}
+    total = {name: np.sum([each[name] for each in sums], axis=0) for name in sums[0]}
     recorded, true, said, hits, losses = total["labels"][:5]
     areas = pd.DataFrame([site_areas(each) for each in sums])
     labels = {

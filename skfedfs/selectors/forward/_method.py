@@ -243,7 +243,7 @@ class ForwardMethod(Method, ClientHalf):
         if terms.curves is None:
             more["wild"] = wild_columns(X, mean_of(spread_of(total, sums["x"], sums["xx"]), total))
         # Weights below 1 still stand for a row each.
-        n_rows = total if weights is None else max(total, np.count_nonzero(weights))
+        n_rows = total if weights is None else max(total, int(np.count_nonzero(weights)))
         if setting.weighted:
             more["weight"] = np.array([total, n_rows, n_rows > 0])
         if terms.per_site:

@@ -1,5 +1,7 @@
 """The first totals of forward selection, centred and scaled for a search."""
 
+from typing import Any
+
 import numpy as np
 from scipy.spatial.distance import squareform
 
@@ -43,9 +45,8 @@ class Totals:
 
     def __init__(self, design: ForwardDesign, terms: Terms, total: Total) -> None:
         self._design, self._terms, self._raw = design, terms, total.arrays
-        self.weight, n_rows, n_clients = self._raw.get(
-            "weight", [total.n_rows] * 2 + [total.n_clients]
-        )
+        unweighted: Any = [total.n_rows, total.n_rows, total.n_clients]
+        self.weight, n_rows, n_clients = self._raw.get("weight", unweighted)
         self._freedom = n_rows - (n_clients if terms.per_site else 1)
         self.mean = self._raw.get("x", np.zeros(len(terms))) / self.weight
         self.wild = np.flatnonzero(self._raw.get("wild", np.zeros(0)) > 0.5)
