@@ -23,7 +23,8 @@ def test_scikit_learn_checks(estimator, check, monkeypatch):
     def set_params(search, cv=None, **params):
         return BaseEstimator.set_params(search, **params)
 
-    monkeypatch.setattr(FederatedGridSearchCV, "set_params", set_params)
+    if check.func.__name__.startswith("check_sample_weight_equivalence"):
+        monkeypatch.setattr(FederatedGridSearchCV, "set_params", set_params)
     check(estimator)
 
 

@@ -25,6 +25,7 @@ from skfedfs.flower import Coordinator, _runtime
 from skfedfs.flower._process import Child, free_port
 from skfedfs.io import load_pipeline, load_selection
 from skfedfs.model_selection import make_study
+from skfedfs.partition import dirichlet_partition
 
 FOLDER = Path(__file__).parents[2] / "docs" / "guide"
 PAGES = [FOLDER / name for name in ("sites.md", "network.md", "command_line.md")]
@@ -175,9 +176,10 @@ def test_the_trial_leaves_nothing_behind(tmp_path, interrupted):
         assert (trial.returncode, err.splitlines()[-1]) == (130, "skfedfs: error: interrupted")
     else:
         digits = load_digit_segments()
-        pooled = FederatedForwardSelector(8).fit(digits.data, digits.target)
+        ids = dirichlet_partition(digits.target, n_clients=3, random_state=0)
+        expected = FederatedForwardSelector(8, terms="curves").fit(digits.data, digits.target, ids)
         assert trial.returncode == 0
         assert set(re.findall(r"pixel_\w+", out)) == set(
-            pooled.get_feature_names_out(digits.feature_names)
+            expected.get_feature_names_out(digits.feature_names)
         )
         assert "Sites that saved the result: north, south, west." in err
