@@ -77,15 +77,20 @@ def test_a_column_that_gives_the_labels_away_is_in_the_evidence():
     assert quick(2).fit(X.assign(total=Y.sum(axis=1)), Y, IDS).evidence_.leaks == ["total"]
 
 
+@pytest.mark.filterwarnings("error:.*feature names")
 @pytest.mark.parametrize("everywhere", [True, False])
-def test_frames_between_the_steps_raise_no_warning(everywhere):
-    study = quick(2, terms="linear")
+def test_frames_between_the_steps_raise_no_warning(everywhere, tmp_path):
+    study = make_study(2, cv=2, terms="linear")
     if not everywhere:
         study.estimator.set_output(transform="pandas")
     with config_context(transform_output="pandas" if everywhere else "default"):
         study.fit(X, Y, IDS)
         assert_allclose(study.predict_proba(X), study.best_estimator_.predict_proba(X))
         assert study.score(X, Y) < 0
+        save_report(study, tmp_path / "study.html")
+        save_pipeline(study, tmp_path / "study.json")
+        saved = load_pipeline(tmp_path / "study.json")
+        assert_allclose(saved.predict_proba(X), study.predict_proba(X))
 
 
 def test_a_pipeline_routes_ids_and_groups_and_scores():

@@ -1,10 +1,12 @@
 """Giving a fitted result the names of its columns and labels."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
+from sklearn.utils._set_output import _get_output_config
 
 from skfedfs._base import ClientEstimator
 from skfedfs._targets import TargetFormat
@@ -20,6 +22,11 @@ def name_result(
             if each.n_features_in_ != len(features):
                 raise ValueError(f"{len(features)} names do not fit {each.n_features_in_} columns")
             each.feature_names_in_ = np.array(features, dtype=object)
+    # As in a pipeline's own fit, a step that will be handed frames knows their columns.
+    for before, step in pairwise(steps):
+        framed = _get_output_config("transform", before)["dense"] != "default"
+        if framed and isinstance(step, ClientEstimator) and step.n_features_in_:
+            step.feature_names_in_ = before.get_feature_names_out()
     if target is None:
         return
     if target.names is not None:
