@@ -49,6 +49,7 @@ from skfedfs.federation.privacy._differential import (
     PrivacySpent,
     PrivacyWarning,
 )
+from skfedfs.federation.privacy._encryption import MIN_CLIENTS as MIN_CLIENTS
 from skfedfs.federation.privacy._paillier import Paillier
 from skfedfs.federation.privacy._peer_keys import PeerKeys as PeerKeys
 from skfedfs.federation.privacy._secure_sum import SecureSum

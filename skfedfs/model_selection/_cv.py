@@ -6,10 +6,7 @@ from typing import Any
 from sklearn.model_selection import GroupKFold, KFold, LeaveOneGroupOut
 
 from skfedfs._advice import option
-from skfedfs.federation import Fold
-
-#: Totals over two sets of clients reveal their difference, so it must hide this many.
-_FEWEST_HIDDEN = 3
+from skfedfs.federation import MIN_CLIENTS, Fold
 
 
 def leaves_clients_out(cv: Any) -> bool:
@@ -29,7 +26,7 @@ def folds_of(cv: Any, clients: Sequence[str], private: bool) -> list[Fold]:
     if not leaves_clients_out(cv):
         count = count or int(cv)
         return [Fold(number, count) for number in range(1 if private else count)]
-    names = list(clients) or [f"{n}" for n in range(count * _FEWEST_HIDDEN if count else 2)]
+    names = list(clients) or [f"{n}" for n in range(count * MIN_CLIENTS if count else 2)]
     if len(names) == 1:
         raise ValueError(
             "This cv leaves clients out in turn, but there is only one. Its groups are the "
@@ -45,12 +42,12 @@ def require_hidden(folds: list[Fold], n_clients: int) -> None:
 
     The groups share no client, so whatever follows by subtraction is a total over whole groups.
     """
-    if all(not fold.clients or len(fold.clients) >= _FEWEST_HIDDEN for fold in folds):
+    if all(not fold.clients or len(fold.clients) >= MIN_CLIENTS for fold in folds):
         return
     ways = f"Use a number of folds, as in {option('cv', 5)}"
-    if (most := n_clients // _FEWEST_HIDDEN) > 1:
+    if (most := n_clients // MIN_CLIENTS) > 1:
         ways += f", or larger groups, as in {option('cv', GroupKFold(most))}"
     raise ValueError(
-        f"Totals that differ by fewer than {_FEWEST_HIDDEN} clients would undo the encryption, so "
+        f"Totals that differ by fewer than {MIN_CLIENTS} clients would undo the encryption, so "
         f"clients can only be left out in groups of that size. {ways}."
     )

@@ -12,14 +12,14 @@ from sklearn.base import clone
 from skfedfs._config import from_config, to_config
 from skfedfs._targets import TargetFormat
 from skfedfs._writing import write_text
-from skfedfs.federation import Run, Setting, draw_seed
+from skfedfs.federation import MIN_CLIENTS, Run, Setting, draw_seed
 from skfedfs.model_selection import reads_own_columns
 from skfedfs.preprocessing import FederatedImputer, FederatedScaler
 from skfedfs.selectors import BaseSelector
 from skfedfs.sites._columns import are_names
 from skfedfs.sites._keys import FilePath, located
 from skfedfs.sites._policy import plan_across_sites
-from skfedfs.sites._protection import FEWEST_SITES, remedy, with_contributors, with_secure_sum
+from skfedfs.sites._protection import remedy, with_contributors, with_secure_sum
 from skfedfs.sites._rare import narrow_parameters
 from skfedfs.tables import match, read_dictionary
 
@@ -53,7 +53,7 @@ class Job:
 
     def adds_secure_sum(self, n_sites: int | None) -> bool:
         """Tell whether the default is what hides the uploads. An unknown number counts as many."""
-        if self.encryption == "none" or (n_sites or FEWEST_SITES) < FEWEST_SITES:
+        if self.encryption == "none" or (n_sites or MIN_CLIENTS) < MIN_CLIENTS:
             return False
         steps = outline(clone(self.estimator), 0, self.multiclass).federations
         return any(each.encryption is None for each in steps)

@@ -8,9 +8,6 @@ from sklearn.base import BaseEstimator, clone
 from skfedfs._advice import option
 from skfedfs.federation import Federation, Planner, SecureSum, Step
 
-#: Of two sites, each could work out the other's upload from the total.
-FEWEST_SITES = 3
-
 
 def remedy() -> str:
     """Say how to do without the secure sum that nobody asked for."""

@@ -9,7 +9,7 @@ from sklearn.pipeline import Pipeline
 from skfedfs._config import to_config
 from skfedfs._rows import FEWEST_ROWS
 from skfedfs._version import __version__
-from skfedfs.federation import ClientError, Packet, Run, conduct, draw_seed
+from skfedfs.federation import MIN_CLIENTS, ClientError, Packet, Run, conduct, draw_seed
 from skfedfs.model_selection import check_columns
 from skfedfs.selectors import BaseSelector
 from skfedfs.sites._columns import agree, shared_reading
@@ -18,7 +18,7 @@ from skfedfs.sites._introduction import introduce, why_lost
 from skfedfs.sites._job import Job, agreed_run, seeded
 from skfedfs.sites._keys import FilePath
 from skfedfs.sites._link import Link
-from skfedfs.sites._protection import FEWEST_SITES, remedy
+from skfedfs.sites._protection import remedy
 from skfedfs.sites._rare import n_left_out, without_rare
 from skfedfs.sites._row_counts import counting_run
 from skfedfs.sites._site import PROTOCOL
@@ -71,7 +71,7 @@ def _lead(job: Job, n_sites: int, runtime: Link, outline: Run) -> Any:
         "sites": {name: answer["nonce"] for name, answer in answers.items()},
         "contributors": min([n for n in limits if 0 < n < len(answers)], default=None),
     }
-    if job.adds_secure_sum(n_sites) and len(answers) < FEWEST_SITES:
+    if job.adds_secure_sum(n_sites) and len(answers) < MIN_CLIENTS:
         raise ClientError(f"{why_lost(runtime)} Too few sites are left for a secure sum.")
     check_columns(run := agreed_run(clone(estimator), agreed, job.dictionary))
     if not run.private:

@@ -14,6 +14,7 @@ from skfedfs.summaries._curve_knots import CurveKnots as CurveKnots
 from skfedfs.summaries._curves import BEND as BEND
 from skfedfs.summaries._curves import LINE as LINE
 from skfedfs.summaries._curves import MISSING as MISSING
+from skfedfs.summaries._curves import OFTEN_MISSING as OFTEN_MISSING
 from skfedfs.summaries._curves import Curves as Curves
 from skfedfs.summaries._moments import Moments as Moments
 from skfedfs.summaries._moments import column_sums as column_sums

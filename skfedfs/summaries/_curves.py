@@ -15,7 +15,7 @@ LEVELS = (0.01, 0.1, 0.25, 0.5, 0.75, 0.9, 0.99)
 #: The kinds of term.
 LINE, BEND, MISSING = range(3)
 #: A column gets a term for missing values if more than this share of it is missing.
-_OFTEN = 0.02
+OFTEN_MISSING = 0.02
 #: How many values are mapped at once, so that the work stays in the processor's cache.
 _CHUNK = 2**13
 
@@ -61,7 +61,7 @@ class Curves:
         inner = np.minimum(ranks[[2, 4]].clip(min=1), last - 1)
         self._corners = np.take_along_axis(self._places, (ranks >= inner[:, None]).argmax(1), 0)
         missing = summary[len(LEVELS)].clip(0, 1)
-        marked = (missing > _OFTEN) & (missing < 1)
+        marked = (missing > OFTEN_MISSING) & (missing < 1)
         used = np.array([np.ones_like(marked), last > 1, inner[1] > inner[0], marked])
         self._rows, self.columns = used.nonzero()
         self.kinds = np.array([LINE, BEND, BEND, MISSING])[self._rows]

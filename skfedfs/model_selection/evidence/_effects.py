@@ -12,14 +12,13 @@ from skfedfs._utils import dense
 from skfedfs.classifiers import FederatedLogisticRegression
 from skfedfs.model_selection._evidence_step import names_in
 from skfedfs.model_selection.evidence._profile import counts_in, variables_in
+from skfedfs.summaries import OFTEN_MISSING
 
 _COLUMNS = ["label", "column", "odds_ratio", "low", "high", "change", "level"]
 #: The share of the intervals that may miss.
 _MISSES = 0.05
 #: A step, in deviations, that is too small for a scaler to clip.
 _NUDGE = 2.0**-6
-#: A curve has a term for missing values above this share of them.
-_OFTEN_MISSING = 0.02
 
 
 class _Change(NamedTuple):
@@ -151,7 +150,7 @@ def _changes(
             changes.append(_Change(j, marks[0, j], marks[1, j], words))
         else:
             changes += _along_curve(j, model.knots_[:, j], marks[:, j], column, name in bent)
-        if marked and column["gaps"] > _OFTEN_MISSING:
+        if marked and column["gaps"] > OFTEN_MISSING:
             changes.append(_Change(j, marks[0, j], np.nan, "missing against " + _usual(column)))
     return changes
 
