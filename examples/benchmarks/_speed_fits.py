@@ -1,11 +1,11 @@
 """The cases of speed.py that fit one estimator."""
 
 import sys
-import time
 from functools import partial
 from importlib import import_module
 from multiprocessing import get_context
 from pathlib import Path
+from timeit import repeat
 
 import numpy as np
 from _common import ROOT, split
@@ -93,16 +93,17 @@ def released(checkout, estimator, data):
 
 def printed_equations(data):
     """Time a few candidates on each client's rows, and multiply out to AGFDO's default fit."""
-    (X, Y, ids), rng, seconds = data(), np.random.default_rng(SEED), 0.0
+    (X, Y, ids), rng, clients = data(), np.random.default_rng(SEED), []
     for client in np.unique(ids):
         rows = rng.permutation(np.flatnonzero(ids == client))[: AGFDO.max_rows]
-        literal = Literal.agfdo(dense(X[rows]), dense(Y[rows]).astype(float))
-        with threadpool_limits(1):  # as the selector has it
-            start = time.perf_counter()
-            for weights in rng.random((3, X.shape[1])):
-                literal.fitness(weights)
-        seconds += (time.perf_counter() - start) / 3
+        clients.append(Literal.agfdo(dense(X[rows]), dense(Y[rows]).astype(float)))
     n_candidates = AGFDO.n_rounds * AGFDO.n_generations * AGFDO.population_size
+
+    def quickest(literal):
+        return min(repeat(lambda: literal.fitness(rng.random(X.shape[1])), number=1, repeat=3))
+
+    with threadpool_limits(1):  # as the selector has it
+        seconds = sum(map(quickest, clients))
     return lambda: {"seconds": seconds * n_candidates}
 
 

@@ -10,6 +10,7 @@ import warnings
 from collections.abc import Callable
 from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass
+from functools import partial
 from io import StringIO
 from multiprocessing import get_context
 from pathlib import Path
@@ -20,13 +21,15 @@ from skfedfs.cli import main
 
 #: A call is repeated until it has taken this many seconds or run this often. The quickest counts.
 ENOUGH_SECONDS, MOST_REPEATS = 1.5, 5
+#: The seconds for a figure that is set against a target, where chance could decide.
+CAREFUL_SECONDS = 12
 
 
-def measure(job):
+def measure(job, enough=ENOUGH_SECONDS):
     """Return the seconds on the clock of a job's call, and the MB that it adds at its peak."""
     context = get_context("fork")
     receiver, sender = context.Pipe(duplex=False)
-    process = context.Process(target=lambda: sender.send(_run(job)))
+    process = context.Process(target=lambda: sender.send(_run(job, enough)))
     process.start()
     sender.close()
     try:
@@ -37,12 +40,12 @@ def measure(job):
         process.join()
 
 
-def _run(job):
+def _run(job, enough):
     warnings.simplefilter("ignore")
     call, runs = job(), []
     before = _megabytes("VmRSS")
     Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far
-    while len(runs) < MOST_REPEATS and sum(run["seconds"] for run in runs) < ENOUGH_SECONDS:
+    while len(runs) < MOST_REPEATS and sum(run["seconds"] for run in runs) < enough:
         start = time.perf_counter()
         figures = call()
         run = {"seconds": time.perf_counter() - start, "MB": _megabytes("VmHWM") - before}
@@ -82,6 +85,8 @@ class Case:
     times_less: float | None = None
 
     def row(self, measured):
+        timed = self.figure == "seconds" and (self.at_most or self.times_less)
+        measured = partial(measured, enough=CAREFUL_SECONDS if timed else ENOUGH_SECONDS)
         ours, theirs = measured(self.job), self.against and measured(self.against)
         value = ours[self.figure] / (theirs[self.figure] if theirs else 1)
         result, target, met = number(value) + (" ×" if theirs else ""), None, None
@@ -128,9 +133,9 @@ def tabulate(cases):
     """Return a row for each case. A job that several share is run once."""
     known, rows = {}, []
 
-    def measured(job, **size):
+    def measured(job, enough=ENOUGH_SECONDS, **size):
         if (key := (job, *size.values())) not in known:
-            known[key] = measure(lambda: job(**size))
+            known[key] = measure(lambda: job(**size), enough)
         return known[key]
 
     for case in cases:

@@ -58,6 +58,8 @@ class Decoding:
         self._unit, self._constant, self._whole_guide = np.array(
             [(c.base.unit, c.base.constant, c.guide.sum() + c.elsewhere) for c in clients]
         ).T[..., None]
+        #: The sum of a client's guide over the columns that were left out.
+        self._other_guide = self._whole_guide.copy()
         self._columns = np.full((length, n_clients), length)
         self._counts = np.zeros(n_clients, dtype=int)
         #: The height above which a column that was left out has a weight.
@@ -86,9 +88,9 @@ class Decoding:
         terms += linear
         terms *= weights
         values = self._unit * (terms.sum(axis=0) + squares) + self._constant
-        if self._rate:  # |w − g| = w + g − 2·min(w, g), which is g where w is 0
-            shared = np.minimum(weights, guide, out=terms).sum(axis=0)
-            distances = weights.sum(axis=0) - 2 * shared + self._whole_guide
+        if self._rate:
+            weights -= guide
+            distances = np.abs(weights, out=weights).sum(axis=0) + self._other_guide
             values += self._rate * distances * np.maximum(values, 1)
         return values if self._fallbacks is None else np.where(largest, values, self._fallbacks)
 
@@ -110,6 +112,7 @@ class Decoding:
             )
             self._columns[: len(own), c] = own
             self._bars[c].put(own, np.inf)
+            self._other_guide[c] = self._whole_guide[c] - self._terms[2, own, c].sum()
             base = self._clients[c].base
             # Columns that only pad the transform have no weight, so any row will do for them.
             rows = base.rows(np.minimum(own, len(base.linear) - 1))
@@ -127,8 +130,8 @@ class Decoding:
             products = np.empty_like(weights)
             np.matmul(self._grams, weights.swapaxes(0, 1), out=products.swapaxes(0, 1))
             return products, 0.0
-        products, squares = np.zeros_like(weights), np.zeros_like(weights[0])
-        for c, (count, form) in enumerate(zip(self._counts, self._forms, strict=True)):
+        products, squares = np.zeros(weights.shape, "f"), np.zeros(weights.shape[1:], "f")
+        for c, (count, form) in enumerate(zip(self._counts.tolist(), self._forms, strict=True)):
             if count <= _FEW:
                 np.matmul(form, weights[:count, c], out=products[:count, c])
             else:

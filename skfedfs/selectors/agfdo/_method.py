@@ -116,7 +116,9 @@ class AGFDO(ScoreMethod):
     ) -> Array:
         """Return the best candidate. The searches of clients in one process run as a stack."""
         width, places = len(fitness.guide), draw_places(rng, self.search.n_generations)
-        size, length = self.population_size, fast_length(width)
+        # Clients in which nearly all columns vary get the same length, and so can share a stack.
+        size = self.population_size
+        length = fast_length(self.n_features if width > 0.8 * self.n_features else width)
         normal = windows("normal", size * length)[places[0]].reshape(size, length)
         if structure is not None:
             population = normal * self.init_spread + 0.5

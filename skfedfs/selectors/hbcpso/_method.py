@@ -13,7 +13,12 @@ from skfedfs.selectors.manifold._centered import SMALL, Centered, pack, unpack
 from skfedfs.selectors.manifold._fitness import GateFitness, gate_fitness
 from skfedfs.selectors.manifold._label_graphs import LabelGraph, heat_label_graph
 from skfedfs.selectors.manifold._method import ScoreMethod, ScoreServer, relative, tie_breaks
-from skfedfs.selectors.manifold._objective import Iterates, ManifoldObjective, row_norms
+from skfedfs.selectors.manifold._objective import (
+    ROUGH_EMBEDDING,
+    Iterates,
+    ManifoldObjective,
+    row_norms,
+)
 from skfedfs.selectors.manifold._row_graphs import heat_laplacian
 from skfedfs.selectors.manifold._search import STACK_ENTRIES, draw_places, windows
 
@@ -68,7 +73,9 @@ class HBCPSO(ScoreMethod):
         """Return the best F for a small random W, and that W's row norms."""
         shape = objective.Z.shape[1], objective.Y.shape[1]
         W = rng.uniform(-self.init_range, self.init_range, shape)
-        return objective.embedding(W if self.n_inner_iter else None), row_norms(W)
+        if not self.n_inner_iter:
+            return objective.smoothed_labels, row_norms(W)
+        return objective.embedding(W, ROUGH_EMBEDDING), row_norms(W)
 
     def _prepare(self, X: Matrix, Y: Array, rng: np.random.Generator) -> Arrays:
         columns, objective = self.objective(X, Y)

@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import get_blas_funcs, get_lapack_funcs
 
 from skfedfs._utils import Array, Matrix
 from skfedfs.selectors.manifold._centered import center
+from skfedfs.selectors.manifold._cholesky import Cholesky
 from skfedfs.selectors.manifold._objective import ManifoldObjective, row_norms
 from skfedfs.selectors.manifold._search import Fitness
 
@@ -28,22 +28,18 @@ class SharedWeightFitness(NamedTuple):
     def build(cls, objective: ManifoldObjective) -> "SharedWeightFitness":
         """Reduce an objective whose row graph is dense."""
         Z, weight, n_labels = objective.Z, objective.fit_weight, objective.Y.shape[1]
-        F = objective.embedding()
+        F = objective.smoothed_labels
         linear = objective.penalty * np.sqrt(n_labels) - 2 * weight * Z.transposed_dot(F.sum(1))
         largest = max(Z.squared_norms.max(), 1e-300)
         unit = max(n_labels * weight * largest, np.abs(linear).max())
         constant = objective.value(F, np.zeros((Z.shape[1], n_labels)))
         terms = linear / unit, np.array(unit), np.array(constant)
         smoothing = objective.graph.inverse(2 * weight) * -float(weight)
-        smoothing.ravel()[:: len(smoothing) + 1] += 1
-        root = get_lapack_funcs("potrf", [smoothing])(smoothing.T, lower=True, overwrite_a=True)[0]
-        values = (Z.values * np.sqrt(n_labels * weight / unit)).astype(root.dtype)
+        root = Cholesky(smoothing, 1.0)
+        values = (Z.packed.values * np.sqrt(n_labels * weight / unit)).astype(smoothing.dtype)
         if Z.packed.is_sparse:
-            return cls(values.T.tocsr(), *terms, center(root))
-        values = center(values.toarray()) if Z.is_sparse else values
-        # Transposed, both are in the order that BLAS takes without a copy.
-        factor = get_blas_funcs("trmm", [root])(1.0, root, values.T, side=1, lower=True)
-        return cls(np.ascontiguousarray(factor), *terms)
+            return cls(values.T.tocsr(), *terms, center(root.upper.T))
+        return cls(np.ascontiguousarray(root.times(values).T), *terms)
 
     def of(self, weights: Array) -> float:
         """Score one vector."""

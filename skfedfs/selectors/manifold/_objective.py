@@ -1,6 +1,7 @@
 """The manifold objective that both published selectors minimise."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ from skfedfs.selectors.manifold._solvers import EXACT, Effort, ShiftedGraph
 #: Keeps the reweighting finite at a row of zeros, and the W step solvable without a penalty.
 EPS = 1e-8
 #: Inside the alternation, an iterative step need only improve on the last one.
-_ROUGH_EMBEDDING = Effort(1e-2, 50)
+ROUGH_EMBEDDING = Effort(1e-2, 50)
 #: An iterative W step gets as many iterations as these multiplications pay for, from 4 to 30.
 _WEIGHTS_BUDGET = 4e8
 #: A column of F below this share of all F moves the row norms by the share's square.
@@ -85,10 +86,15 @@ class ManifoldObjective:
         """Return J."""
         return self._value(_Point(F, self.labels.turn(F), W, self.Z.dot(W), row_norms(W)))
 
-    def embedding(self, W: Array | None = None) -> Array:
-        """Take the F step: return the best F for `W`, or for W = 0."""
-        fitted = 0.0 if W is None else self.Z.dot(W)
-        return self.labels.turn_back(self._embedding(fitted, None, EXACT))
+    def embedding(self, W: Array, effort: Effort = EXACT) -> Array:
+        """Take the F step: return the best F for `W`."""
+        start = center(self.labels.turn(self.smoothed_labels))
+        return self.labels.turn_back(self._embedding(self.Z.dot(W), start, effort))
+
+    @cached_property
+    def smoothed_labels(self) -> Array:
+        """The best F for W = 0."""
+        return self.labels.turn_back(self._embedding(0.0, None, EXACT))
 
     def weights(
         self,
@@ -104,7 +110,7 @@ class ManifoldObjective:
 
     def zeroing_penalty(self) -> float:
         """Return the smallest penalty at which W = 0 is the minimum."""
-        return 2 * self.fit_weight * row_norms(self.Z.transposed_dot(self.embedding())).max()
+        return 2 * self.fit_weight * row_norms(self.Z.transposed_dot(self.smoothed_labels)).max()
 
     def set_penalty(self, sparsity: float | str, share: float) -> None:
         """Set `penalty` to `sparsity`, or for "auto" to `share` of the zeroing penalty."""
@@ -153,7 +159,7 @@ class ManifoldObjective:
         while True:
             W = self.weights(F, norms, W, effort, fitted)
             fitted, norms = self.Z.dot(W), row_norms(W)
-            turned = self._embedding(fitted, center(turned), _ROUGH_EMBEDDING)
+            turned = self._embedding(fitted, center(turned), ROUGH_EMBEDDING)
             F = self.labels.turn_back(turned)
             yield _Point(F, turned, W, fitted, norms)
 

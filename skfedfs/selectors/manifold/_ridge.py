@@ -4,13 +4,8 @@ import numpy as np
 
 from skfedfs._utils import Array
 from skfedfs.selectors.manifold._centered import Centered
-from skfedfs.selectors.manifold._solvers import (
-    Cholesky,
-    Effort,
-    conjugate_gradient,
-    precision,
-    solve_definite,
-)
+from skfedfs.selectors.manifold._cholesky import Cholesky
+from skfedfs.selectors.manifold._solvers import Effort, conjugate_gradient, precision
 
 #: The largest system that is factorised.
 LARGEST_DIRECT = 1500
@@ -55,11 +50,11 @@ class WeightedRidge:
         F = F.astype(dtype, copy=False)
         if not self._over_columns:  # by Woodbury's identity
             kernel = Z.packed.kernel(1 / ridge, dtype)
-            return Z.transposed_dot(solve_definite(kernel, 1.0, F)) / ridge.astype(dtype)[:, None]
+            return Z.transposed_dot(Cholesky(kernel, 1.0).solve(F)) / ridge.astype(dtype)[:, None]
         if self.gram is None or self.gram.dtype != dtype:
             self.gram = Z.packed.gram(dtype=dtype)
         if dtype is np.float64 or start is None:
-            return solve_definite(self.gram, ridge, Z.transposed_dot(F))
+            return Cholesky(self.gram, ridge).solve(Z.transposed_dot(F))
         # As a correction to `start`, the step may be a rough one.
         misfit = F - (Z.dot(start) if fitted is None else fitted)
         residual = Z.transposed_dot(misfit) - ridge.astype(dtype)[:, None] * start
@@ -92,7 +87,7 @@ def _solve_without_weak(gram: Array, ridge: Array, strengths: Array, right: Arra
     ranked = strengths[order]
     n_weak = np.count_nonzero((ranked < _WEAK) & (ranked.cumsum() < _ALL_WEAK))
     if n_weak < 0.15 * len(order):
-        return solve_definite(gram, ridge, right)
+        return Cholesky(gram, ridge).solve(right)
     weak, strong = np.sort(order[:n_weak]), np.sort(order[n_weak:])
     rows, x = gram[strong], right.astype(gram.dtype)
     factor, links = Cholesky(rows.take(strong, axis=1), ridge[strong]), rows.take(weak, axis=1)
