@@ -50,7 +50,9 @@ def guess(name, side, noise, seed):
         patch.object(DifferentialPrivacy, "_scale", lambda *args: noise * scale(*args)),
         warnings.catch_warnings(action="ignore"),
     ):
-        pipe = federate(PIPELINES[name], Federation(privacy=privacy)).fit(*tables[side])
+        pipe = federate(PIPELINES[name], Federation(privacy=privacy))
+        ids = {f"{step}__client_ids": np.zeros(41, int) for step in pipe.named_steps}
+        pipe.fit(*tables[side], **ids)
 
     misfits = []
     for X, Y in tables:

@@ -6,7 +6,7 @@ from typing import Any
 from sklearn.model_selection import GroupKFold, KFold, LeaveOneGroupOut
 
 from skfedfs._advice import option
-from skfedfs.federation import MIN_CLIENTS, Fold
+from skfedfs.federation import MIN_CLIENTS, Fold, Run
 
 
 def leaves_clients_out(cv: Any) -> bool:
@@ -35,6 +35,22 @@ def folds_of(cv: Any, clients: Sequence[str], private: bool) -> list[Fold]:
     if (count := count or len(names)) > len(names):
         raise ValueError(f"cv leaves out {count} groups of clients, but there are {len(names)}.")
     return [Fold(number, clients=tuple(names[number::count])) for number in range(count)]
+
+
+def usable_folds(run: Run, folds: list[Fold]) -> list[int]:
+    """List the folds that have rows on both sides."""
+    usable, n_rows = [], sum(run.sizes.values())
+    for number, fold in enumerate(folds):
+        if 0 < sum(run.size(fold, name) for name in run.sizes) < n_rows:
+            usable.append(number)
+        elif fold.count:
+            raise ValueError(
+                f"cv={fold.count} leaves a fold empty, with n_samples={n_rows}. The rows of a "
+                "group, and copies of a row, count as one. Use fewer folds."
+            )
+    if not usable:
+        raise ValueError("This cv leaves clients out, and too few of them are left.")
+    return usable
 
 
 def require_hidden(folds: list[Fold], n_clients: int) -> None:

@@ -26,7 +26,7 @@ from skfedfs.federation import (
     steps_of,
 )
 from skfedfs.model_selection._columns import check_columns
-from skfedfs.model_selection._cv import folds_of, leaves_clients_out, require_hidden
+from skfedfs.model_selection._cv import folds_of, leaves_clients_out, require_hidden, usable_folds
 from skfedfs.model_selection._evidence_step import EvidenceStep
 from skfedfs.model_selection._layout import (
     Candidate,
@@ -109,7 +109,8 @@ class SearchRun(Run):
 
     def finish(self, fit: Callable[[Iterable[int]], None]) -> Any:
         check_columns(self)
-        search, candidates, folds = copy.copy(self.estimator), self.candidates, self._usable()
+        search, candidates = copy.copy(self.estimator), self.candidates
+        folds = usable_folds(self, self.folds)
         wanted = [candidate.scores[f] for candidate in candidates for f in folds]
         wanted += [each.all_columns[f] for each in candidates if each.all_columns for f in folds]
         if search.refit is not False and not self.private:  # it saves as many rounds again
@@ -191,24 +192,6 @@ class SearchRun(Run):
             return self.start.sparse
         rows = np.sum([self.step(index).sums_["rows"] for index in stages], axis=0)
         return bool(rows[-1] >= _TAGGED * rows[0])
-
-    def _n_rows(self, fold: Fold) -> int:
-        return sum(self.size(fold, name) for name in self.sizes)
-
-    def _usable(self) -> list[int]:
-        """List the folds that have rows on both sides."""
-        usable, n_rows = [], sum(self.sizes.values())
-        for number, fold in enumerate(self.folds):
-            if 0 < self._n_rows(fold) < n_rows:
-                usable.append(number)
-            elif fold.count:
-                raise ValueError(
-                    f"cv={fold.count} leaves a fold empty, with n_samples={n_rows}. The rows of a "
-                    "group, and copies of a row, count as one. Use fewer folds."
-                )
-        if not usable:
-            raise ValueError("This cv leaves clients out, and too few of them are left.")
-        return usable
 
     def _chooser(self) -> str | None:
         """Return the name of the score that picks the best candidate, if one does."""

@@ -4,17 +4,31 @@ All of it is computed at the client from results that it holds, and none of it i
 """
 
 import warnings
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
+from sklearn.utils import Bunch
 
 from skfedfs._rows import as_float64
 from skfedfs._targets import TargetFormat
-from skfedfs.federation import ClientError, Fold, Host, Step, simulate, steps_of
+from skfedfs.federation import (
+    ClientError,
+    Fold,
+    Host,
+    Planner,
+    Run,
+    Setting,
+    Step,
+    simulate,
+    steps_of,
+)
+from skfedfs.model_selection._cv import usable_folds
 from skfedfs.model_selection._layout import Candidate
+from skfedfs.model_selection.evidence._tables import columns_of, scores_of
 from skfedfs.model_selection.scoring._method import metrics_of
 
 #: The folds in which a client judges its own model, if the search left whole clients out.
@@ -72,4 +86,26 @@ def _alone(client: Host, chosen: Candidate, result: Any, n_folds: int) -> Any:
     )
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # they would be taken for warnings about the joint fit
-        return simulate(search, own, seed=client.run.seed).evidence_
+        return simulate(_Alone(search), own, seed=client.run.seed)
+
+
+@dataclass
+class _Alone(Planner):
+    """A search of one candidate, cut down to its scores and its list of columns."""
+
+    search: Any
+
+    def plan_run(self, start: Setting, clients: Sequence[str], seed: int) -> Run:
+        whole: Any = self.search.plan_run(start, clients, seed)
+        return _AloneRun(self.search, whole.stages, start, seed, only=whole.candidates[0])
+
+
+@dataclass(kw_only=True)
+class _AloneRun(Run):
+    only: Candidate
+
+    def finish(self, fit: Callable[[Iterable[int]], None]) -> Bunch:
+        scores, final = self.only.scores, self.only.final
+        usable_folds(self, [self.stages[index].fold for index in scores])
+        fit([*scores, *self.before(final)])
+        return Bunch(scores=scores_of(self, [scores]), columns=columns_of(self, final), history_=[])

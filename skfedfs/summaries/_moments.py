@@ -25,10 +25,9 @@ def column_sums(
     shift = np.zeros(width) if shift is None else shift
     unit = np.ones(width) if unit is None else unit
     n, x, xx = np.zeros((3, width))
+    made = 0 if sparse.issparse(X) else 16 * width  # small blocks stay in the cache
     with np.errstate(over="ignore"):
-        for block, w in weighted_blocks(
-            X, weights=weights, width=0 if sparse.issparse(X) else 3 * width
-        ):
+        for block, w in weighted_blocks(X, weights=weights, width=made):
             w = np.ones(block.shape[0]) if w is None else w
             if sparse.issparse(block):
                 known = ~np.isnan(block.data)

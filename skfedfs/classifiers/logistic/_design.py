@@ -63,6 +63,8 @@ class Design:
         doubts = chances * (1 - chances) * counts
         if len(doubts) * Z.size <= _AT_ONCE:
             return (Z.T * doubts) @ Z
+        if (doubts == doubts[..., :1]).all():  # as in the first round
+            return doubts[..., :1] * (Z.T @ Z)
         hessians, weighted = np.empty((len(doubts), Z.shape[1], Z.shape[1])), np.empty_like(Z)
         for hessian, root in zip(hessians, np.sqrt(doubts), strict=True):
             np.multiply(Z, root.T, out=weighted)

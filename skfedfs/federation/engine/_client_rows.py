@@ -22,6 +22,8 @@ class ClientRows:
         self.name, self.data, self.run = name, data, run
         self.X, self.Y = data.X, data.Y
         self._rows: dict[tuple[int | None, Fold], Matrix] = {}
+        #: By stage, a fitted step and its copy with this client's own part.
+        self._completed: dict[int, tuple[Step, Step]] = {}
 
     @property
     def n_rows(self) -> int:
@@ -70,10 +72,13 @@ class ClientRows:
     def own_step(self, index: int) -> Step:
         """Return the fitted step of a stage, with this client's own part if it trained it."""
         step, fold = self.run.step(index), self.run.stages[index].fold
-        if step.has_own_part and self.labels(fold).shape[0]:
-            step = copy.copy(step)
-            step.complete(self.name, *self.inputs(index), self.weights(fold))
-        return step
+        if not (step.has_own_part and len(self.rows(fold))):
+            return step
+        if self._completed.get(index, [None])[0] is not step:
+            own = copy.copy(step)
+            own.complete(self.name, *self.inputs(index), self.weights(fold))
+            self._completed[index] = step, own
+        return self._completed[index][1]
 
     def _features(self, after: int | None, fold: Fold) -> Matrix:
         if after is None:

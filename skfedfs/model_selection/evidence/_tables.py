@@ -15,7 +15,7 @@ from skfedfs.model_selection._layout import Candidate
 from skfedfs.model_selection.evidence._risk_groups import risk_tables
 from skfedfs.model_selection.evidence._small_cells import shown_labels
 from skfedfs.model_selection.scoring._method import site_areas
-from skfedfs.selectors import describe_picks
+from skfedfs.selectors import best_first, describe_picks
 
 
 def scores_of(run: Run, stages: Sequence[Sequence[int]]) -> pd.DataFrame:
@@ -33,20 +33,20 @@ def _fold_name(run: Run, index: int) -> object:
     return run.ids[fold.clients[0]] if len(fold.clients) == 1 else fold.number
 
 
-def picks_of(run: Run, model: int) -> pd.DataFrame | None:
-    """Describe the picks of the last selector before the stage `model`, if there is one."""
+def _selector_before(run: Run, model: int) -> tuple[Any, list[str]]:
+    """Return the last selector before the stage `model`, or None, and its columns' names."""
     after = run.stages[model].after
     while after is not None and run.stages[after].role != "selector":
         after = run.stages[after].after
     if after is None:
-        return None
-    return describe_picks(run.step(after), names_in(run.setting(after)))
+        return None, names_in(run.setting(model))
+    return run.step(after), names_in(run.setting(after))
 
 
 def columns_of(run: Run, model: int) -> list[str]:
     """Name the columns that reach the stage `model`, the best first if a selector chose them."""
-    picks = picks_of(run, model)
-    return names_in(run.setting(model)) if picks is None else picks["column"].tolist()
+    selector, names = _selector_before(run, model)
+    return names if selector is None else [names[j] for j in best_first(selector)]
 
 
 def _models(run: Run, scoring: Sequence[int]) -> list[int]:
@@ -77,8 +77,10 @@ def curve_of(
 
 def _k(run: Run, model: int) -> int:
     """Count what reaches a model as its selector does: a group of columns is one."""
-    picks = picks_of(run, model)
-    return run.setting(model).n_features if picks is None else picks["pick"].nunique()
+    selector, names = _selector_before(run, model)
+    if selector is None:
+        return len(names)
+    return len(set(selector._fitted_grouping().groups[selector.get_support()]))
 
 
 def smallest_within(curve: pd.DataFrame, sign: int) -> pd.Series:
@@ -115,7 +117,8 @@ def gather_evidence(run: Run, chosen: Candidate, folds: list[int]) -> Bunch:
     labels, groups, decisions = (None,) * 3 if run.private else _by_label(run, stages)
     picks = Counter(name for model in _models(run, stages) for name in columns_of(run, model))
     whole = [chosen.all_columns[f] for f in folds] if chosen.all_columns else None
-    final = picks_of(run, chosen.final) if chosen.final >= 0 else None
+    selector, names = _selector_before(run, chosen.final) if chosen.final >= 0 else (None, [])
+    final = None if selector is None else describe_picks(selector, names)
     return Bunch(
         columns=columns_of(run, chosen.final) if chosen.final >= 0 else None,
         chosen=final,

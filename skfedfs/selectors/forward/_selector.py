@@ -271,9 +271,10 @@ class FederatedForwardSelector(BaseFederatedSelector, WeightedEstimator):
             found = {
                 "curves": np.flatnonzero(np.isin(groups, curved)),
                 "pairs": np.array([pick.pair for pick in server.picks if pick.pair]),
-                "giveaways": np.flatnonzero(np.isin(groups, server.giveaways())),
-                "p_values": server.p_values()[groups],
             }
+            if not setting.for_scoring:
+                found["giveaways"] = np.flatnonzero(np.isin(groups, server.giveaways()))
+                found["p_values"] = server.p_values()[groups]
             warn_of_findings(server, self.site_effects, setting)
         count = len(server.gains) if self.n_features_to_select == "auto" else None
         self._keep(server.gains, count, found)
@@ -291,7 +292,7 @@ class FederatedForwardSelector(BaseFederatedSelector, WeightedEstimator):
 
     @property
     def _found(self) -> Arrays:
-        """What the search found besides its picks. A private fit makes no tests."""
+        """What it found besides its picks. Private fits and those of folds make no tests."""
         found = {"curves": self.curves_, "pairs": self.pairs_}
         if np.isnan(self.p_values_).any():
             return found

@@ -70,7 +70,7 @@ class Cholesky:
 def _pointer(value: Array | int | bytes) -> object:
     if isinstance(value, int):
         return ctypes.byref(_INTEGER(value))
-    return value if isinstance(value, bytes) else ctypes.byref(ctypes.c_char.from_buffer(value))
+    return value if isinstance(value, bytes) else value.ctypes
 
 
 @cache
