@@ -48,6 +48,10 @@ def to_config(
     params = estimator.get_params(deep=False)
     if type(estimator) is Pipeline:  # its other parameters mean nothing at a site
         params = {"steps": params["steps"]}
+    if isinstance(params.get("cv"), list):
+        if strict and not lasting:
+            raise ValueError("A site deals its own folds, so cv cannot be a list of splits there.")
+        params["cv"] = len(params["cv"])  # row numbers are not kept
     if lasting:
         params = {key: _lasting(key, value) for key, value in params.items()}
     return {"class": name, "params": {k: _encode(v, strict, lasting) for k, v in params.items()}}

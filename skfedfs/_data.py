@@ -28,6 +28,8 @@ class Data:
         An id for each row. Rows with one id, such as a patient's, belong together.
     weights : ndarray or None
         How many times each row counts.
+    parts : ndarray or None
+        The fold that holds out each row, if the user chose them.
     left_out : mapping
         How many further rows there were, for each reason in `LEFT_OUT`.
     """
@@ -40,6 +42,7 @@ class Data:
     groups: Array | None = None
     weights: Array | None = None
     left_out: Mapping[str, int] = field(default_factory=dict)
+    parts: Array | None = None
 
     @property
     def multiclass(self) -> bool:
@@ -62,5 +65,6 @@ class Data:
             clients=None,
             groups=None if self.groups is None else self.groups[rows],
             weights=None if self.weights is None else self.weights[rows],
+            parts=None if self.parts is None else self.parts[rows],
             left_out=self.left_out if 0 in rows[:1] else {},  # so that a sum has them once
         )

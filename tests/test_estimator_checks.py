@@ -1,7 +1,6 @@
 """The steps of a study pass scikit-learn's checks, and take a federation."""
 
 import pytest
-from sklearn.base import BaseEstimator
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from step_helpers import draw
@@ -18,13 +17,7 @@ from skfedfs.model_selection import FederatedGridSearchCV
         FederatedGridSearchCV(FederatedLogisticRegression(), {}, cv=2, references=False),
     ]
 )
-def test_scikit_learn_checks(estimator, check, monkeypatch):
-    # The checks for weights list the rows of each fold, but a client deals its own.
-    def set_params(search, cv=None, **params):
-        return BaseEstimator.set_params(search, **params)
-
-    if check.func.__name__.startswith("check_sample_weight_equivalence"):
-        monkeypatch.setattr(FederatedGridSearchCV, "set_params", set_params)
+def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
 

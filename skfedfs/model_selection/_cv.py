@@ -3,9 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+import pandas as pd
 from sklearn.model_selection import GroupKFold, KFold, LeaveOneGroupOut
 
 from skfedfs._advice import option
+from skfedfs._data import Data
+from skfedfs._utils import Array
 from skfedfs.federation import MIN_CLIENTS, Fold, Run
 
 
@@ -20,6 +24,13 @@ def folds_of(cv: Any, clients: Sequence[str], private: bool) -> list[Fold]:
     A private search uses the first fold of rows alone: more would share its budget, and so
     validate models that are far noisier than the final one.
     """
+    if isinstance(cv, list):
+        if private:
+            raise ValueError(
+                "A private search takes no list of splits, since they may depend on the rows. "
+                "Use a number of folds."
+            )
+        cv = KFold(len(cv))
     count = int(cv.n_splits) if isinstance(cv, KFold | GroupKFold) else None
     if count is not None and count > 1000:
         raise ValueError(f"cv has {count} folds, but may have 1000 at most.")
@@ -35,6 +46,31 @@ def folds_of(cv: Any, clients: Sequence[str], private: bool) -> list[Fold]:
     if (count := count or len(names)) > len(names):
         raise ValueError(f"cv leaves out {count} groups of clients, but there are {len(names)}.")
     return [Fold(number, clients=tuple(names[number::count])) for number in range(count)]
+
+
+def parts_of(splits: list[Any], data: Data) -> Array:
+    """Return the fold that holds out each row, from pairs of training and test rows."""
+    everyone = np.arange(data.X.shape[0])
+    try:
+        pairs = [(everyone[np.asarray(a)], everyone[np.asarray(b)]) for a, b in splits]
+    except (TypeError, ValueError, IndexError) as error:
+        raise ValueError(f"cv must list pairs of training and test rows: {error}.") from error
+    tests = [test for _, test in pairs]
+    if len(pairs) < 2 or not all(
+        np.array_equal(np.sort(np.concatenate(each)), everyone) for each in [tests, *pairs]
+    ):
+        raise ValueError(
+            "A list of splits must hold out every row exactly once, and train each of two or more "
+            "folds on all the other rows."
+        )
+    parts = np.empty_like(everyone)
+    for number, test in enumerate(tests):
+        parts[test] = number
+    if data.groups is not None:
+        for client, rows in data.by_client.items():
+            if pd.Series(parts[rows]).groupby(data.groups[rows]).nunique().max() > 1:
+                raise ValueError(f"cv puts rows of one group at client {client!r} in two folds.")
+    return parts
 
 
 def usable_folds(run: Run, folds: list[Fold]) -> list[int]:

@@ -1,6 +1,7 @@
 """A grid search whose folds, fits and scores all stay with the clients."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from numbers import Integral
 from typing import Any, Self
@@ -20,6 +21,7 @@ from skfedfs._targets import TargetFormat
 from skfedfs._utils import Array
 from skfedfs._validation import HasMethods, Interval, StrOptions
 from skfedfs.federation import FederatedEstimator, Federation, Planner, Run, Setting, steps_of
+from skfedfs.model_selection._cv import parts_of
 from skfedfs.model_selection._groups import for_folds
 from skfedfs.model_selection._layout import candidates_of, is_private
 from skfedfs.model_selection._run import SearchRun
@@ -54,11 +56,12 @@ class FederatedGridSearchCV(ClassifierMixin, MetaEstimatorMixin, FederatedEstima
         precision if nearly every row has one of over two labels, as with tags. ``"ranking"`` is
         that precision, or for one or two labels the ROC AUC, pooled unless the search is private.
         `evidence_` holds all of them in any case.
-    cv : int, "clients", KFold, LeaveOneGroupOut or GroupKFold, default=5
+    cv : int, "clients", KFold, LeaveOneGroupOut, GroupKFold or list, default=5
         A number or ``KFold(n)`` holds out a share of each client's rows. The client deals them by
         a fixed shuffle, whatever the splitter's own settings. "clients" or ``LeaveOneGroupOut()``
         leaves each client out in turn, and ``GroupKFold(n)`` each of n groups of clients. Under
-        encryption a group needs three.
+        encryption a group needs three. In one process and without privacy, it may also be a list
+        of training and test rows that holds out each row once, such as a splitter gives.
     refit : bool, str or callable, default=True
         Whether to fit the best candidate on all rows. "smallest" takes instead the fewest columns
         that come within one standard error of it. With several scores, the name of the one that
@@ -170,7 +173,7 @@ class FederatedGridSearchCV(ClassifierMixin, MetaEstimatorMixin, FederatedEstima
         "cv": [
             Interval(Integral, 2, 1000, closed="both"),
             StrOptions({"clients"}),
-            *(KFold, LeaveOneGroupOut, GroupKFold),
+            *(KFold, LeaveOneGroupOut, GroupKFold, list),
         ],
         "refit": [bool, str, callable],
         "references": ["boolean"],
@@ -259,6 +262,8 @@ class FederatedGridSearchCV(ClassifierMixin, MetaEstimatorMixin, FederatedEstima
         ]
         if data.clients is None and "remove" in asked:
             raise ValueError("site_effects='remove' needs each row's site. Give client_ids.")
+        if isinstance(self.cv, list):
+            data = replace(data, parts=parts_of(self.cv, data))
         if not is_private(candidates):
             data = for_folds(data)
         elif data.groups is not None and len(np.unique(data.groups)) < len(data.groups):

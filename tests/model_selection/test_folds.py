@@ -17,6 +17,7 @@ from sklearn.model_selection import (
 from sklearn.pipeline import Pipeline
 
 from skfedfs import FederatedForwardSelector, FederatedLogisticRegression, MLkNN
+from skfedfs._config import to_config
 from skfedfs._data import Data
 from skfedfs.datasets import make_federated_multilabel
 from skfedfs.federation import DifferentialPrivacy, Federation, Host, SecureSum, Setting, build_run
@@ -104,6 +105,41 @@ def test_clients_left_out_in_groups_equal_scikit_learn(federation):
     assert_allclose(found["split1_test_score"], expected.cv_results_["split1_test_score"], 1e-5)
     assert found["mean_score_time"][0] > 0 and found["mean_fit_time"][0] > 0
     assert search.refit_time_ > 0
+
+
+def test_a_list_of_splits_equals_scikit_learn_and_its_rows_are_not_saved(tmp_path):
+    model, grid, y = FederatedLogisticRegression(site_effects="keep"), {"C": [0.1, 1]}, Y[:, 0]
+    options = {"cv": list(StratifiedKFold(3).split(X, y)), "scoring": "neg_brier_score"}
+    expected = GridSearchCV(model, grid, **options).fit(X, y).cv_results_
+    search = FederatedGridSearchCV(model, grid, **options).fit(X, y, IDS)
+    for name in (f"split{fold}_test_score" for fold in range(3)):
+        assert_allclose(search.cv_results_[name], expected[name], 1e-5)
+    assert not search.evidence_.own["problem"].any()
+    save_pipeline(search, tmp_path / "study.json")
+    assert load_pipeline(tmp_path / "study.json").cv == 3
+    with pytest.raises(ValueError, match="A site deals its own folds"):
+        to_config(search)
+
+
+HALVES = list(KFold(2).split(X))
+
+
+@pytest.mark.parametrize(
+    ("options", "groups", "problem"),
+    [
+        ({"cv": []}, None, "every row exactly once"),
+        ({"cv": HALVES[:1]}, None, "every row exactly once"),
+        ({"cv": HALVES * 2}, None, "every row exactly once"),
+        ({"cv": [(train[1:], test) for train, test in HALVES]}, None, "all the other rows"),
+        ({"cv": [1, 2]}, None, "pairs of training and test rows"),
+        ({"cv": list(KFold(2).split(range(241)))}, None, "pairs of training and test rows"),
+        ({"cv": HALVES}, np.arange(240) % 120, "one group at client 0 in two folds"),
+        ({"cv": HALVES, "federation": PRIVATE}, None, "no list of splits"),
+    ],
+)
+def test_a_list_of_splits_that_would_mislead_is_refused(options, groups, problem):
+    with pytest.raises(ValueError, match=problem):
+        study(**options).fit(X, Y, IDS, groups)
 
 
 @pytest.mark.parametrize(

@@ -40,6 +40,8 @@ class ClientRows:
 
     @cached_property
     def _parts(self) -> Array:
+        if self.data.parts is not None:
+            return self.data.parts
         # Under privacy a row that changed its group would change the sizes, and move other rows.
         groups = None if self.run.private else self.data.groups
         return deal_parts(self.name, self.X.shape[0], self.run.n_parts, groups)
