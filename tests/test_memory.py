@@ -12,9 +12,9 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import make_pipeline
 from toy_method import MeanSelector, _Means, toy_data
 
-from skfedfs import FederatedLogisticRegression, FederatedScaler, _memory, _validation
+from skfedfs import FederatedLogisticRegression, FederatedScaler, _memory
 from skfedfs._memory import available_memory
-from skfedfs._validation import check_features, check_labels
+from skfedfs._validation import _features, check_features, check_labels
 from skfedfs.federation import Federation, Host, SecureSum
 from skfedfs.federation.engine import _totals
 from skfedfs.model_selection import FederatedGridSearchCV
@@ -96,8 +96,8 @@ def test_input_is_refused_before_it_is_converted(monkeypatch):
 )
 def test_the_size_of_that_copy_is_known(form, own_type, monkeypatch):
     X, asked = form(np.random.default_rng(0).random((20_000, 20))), []
-    monkeypatch.setattr(_validation, "require_memory", lambda size, advice: asked.append(size))
-    monkeypatch.setattr(_validation, "blocks", lambda X: [])
+    monkeypatch.setattr(_features, "require_memory", lambda size, advice: asked.append(size))
+    monkeypatch.setattr(_features, "blocks", lambda X: [])
     check_features(BaseEstimator(), X, reset=True)  # it imports on first use
     taken = peak(lambda: check_features(BaseEstimator(), X, reset=True, own_type=own_type))
     allowed = [taken, taken + 4 * X.nnz] if form is sparse.csc_array else [taken]  # wide indices

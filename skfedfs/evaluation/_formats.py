@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from html import escape
 
 import pandas as pd
-from jinja2 import Environment, PackageLoader
 from pylatexenc import latexencode
 
+from skfedfs._templates import templates
 from skfedfs._writing import as_text_cell, atomic_path
 
 
@@ -106,6 +106,5 @@ def html(sections: list[Section]) -> str:
     def table(section: Section) -> str:
         return section.frame(escape, "<strong>%s</strong>").to_html(escape=False, border=0)
 
-    pages = Environment(loader=PackageLoader("skfedfs.evaluation", "."), autoescape=True)
-    page = pages.get_template("report.html")
+    page = templates(__package__).get_template("report.html")
     return page.render(sections=sections, table=table, base64=base64.b64encode)

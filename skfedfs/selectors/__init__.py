@@ -2,6 +2,7 @@
 
 from skfedfs.selectors._base import BaseFederatedSelector, BaseSelector
 from skfedfs.selectors._describe import best_first as best_first
+from skfedfs.selectors._describe import count_picks as count_picks
 from skfedfs.selectors._describe import describe_picks as describe_picks
 from skfedfs.selectors.agfdo._selector import FederatedAGFDOSelector
 from skfedfs.selectors.forward._selector import FederatedForwardSelector

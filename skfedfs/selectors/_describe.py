@@ -14,6 +14,11 @@ def best_first(selector: BaseSelector) -> Array:
     return np.argsort(selector.ranking_)[: selector.get_support().sum()]
 
 
+def count_picks(selector: BaseFederatedSelector) -> int:
+    """Count what is selected, with the columns of a group as one."""
+    return len(set(selector._fitted_grouping().groups[selector.get_support()]))
+
+
 def describe_picks(selector: BaseFederatedSelector, names: Sequence[str]) -> pd.DataFrame:
     """List the selected columns, best first, with how each entered.
 

@@ -1,12 +1,10 @@
 """A page in plain words: what left a site, what could be learnt from it, and the budget left."""
 
 import math
-from importlib.resources import files
 from typing import Any
 
-from jinja2 import Environment, StrictUndefined
-
 from skfedfs import _registry
+from skfedfs._templates import templates
 from skfedfs._version import __version__
 from skfedfs.federation import ClientError, Disclosure, Planner, Step
 from skfedfs.sites._budget import Spending, rounded_down
@@ -31,12 +29,8 @@ def disclosure_page(ledger: PrivacyLedger | None, policy: Policy | None, job: Jo
     entries = [] if ledger is None else ledger.runs()
     spent = Spending() if ledger is None else ledger.spent()
     planned = None if job is None else _planned(job, policy, spent)
-    environment = Environment(
-        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    environment.filters |= {"count": "{:,}".format, "short": "{:.3g}".format, "odds": _odds}
-    template = files(__package__).joinpath("disclosure.html").read_text(encoding="utf-8")
-    return environment.from_string(template).render(
+    pages = templates(__package__, count="{:,}".format, short="{:.3g}".format, odds=_odds)
+    return pages.get_template("disclosure.html").render(
         site=next((entry["site"] for entry in reversed(entries) if "site" in entry), None),
         ledger=None if ledger is None else ledger.path.name,
         budget=None if ledger is None else _budget(spent, policy),

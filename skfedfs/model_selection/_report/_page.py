@@ -5,9 +5,9 @@ import os
 from typing import Any, NamedTuple
 
 import pandas as pd
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from skfedfs._rows import FEWEST_ROWS
+from skfedfs._templates import templates
 from skfedfs._version import __version__
 from skfedfs._writing import write_text
 from skfedfs.model_selection._report._axes import Axis
@@ -35,22 +35,17 @@ MEASURES = (
 
 def write_page(template: str, facts: dict[str, Any], path: str | os.PathLike[str]) -> None:
     """Fill in a template, and replace the file whole or not at all."""
-    environment = Environment(
-        loader=PackageLoader(__package__, "."),
-        autoescape=True,
-        undefined=StrictUndefined,
-        lstrip_blocks=True,
+    environment = templates(
+        __package__,
+        number=number,
+        score=_score,
+        ratio=lambda odds: f"{odds:.2f}" if 0.095 <= odds < 100 else number(odds, 2),
+        like=_like,
+        percent=_percent,
+        whole=lambda count: f"{count:,.0f}" if math.isfinite(count) else "hidden",
+        missing=lambda gaps: _percent(gaps) if gaps >= 0 else f"under {FEWEST_ROWS} rows",
+        p_value=lambda p: "< 0.0001" if p < 1e-4 else number(p, 2) if p >= 0 else "–",
     )
-    environment.filters |= {
-        "number": number,
-        "score": _score,
-        "ratio": lambda odds: f"{odds:.2f}" if 0.095 <= odds < 100 else number(odds, 2),
-        "like": _like,
-        "percent": _percent,
-        "whole": lambda count: f"{count:,.0f}" if math.isfinite(count) else "hidden",
-        "missing": lambda gaps: _percent(gaps) if gaps >= 0 else f"under {FEWEST_ROWS} rows",
-        "p_value": lambda p: "< 0.0001" if p < 1e-4 else number(p, 2) if p >= 0 else "–",
-    }
     environment.tests["finite"] = math.isfinite
     environment.globals |= {"Axis": Axis, "MEASURES": MEASURES, "FEWEST_ROWS": FEWEST_ROWS}
     page = environment.get_template(template).render(facts, version=__version__)

@@ -15,7 +15,7 @@ from skfedfs.model_selection._layout import Candidate
 from skfedfs.model_selection.evidence._risk_groups import risk_tables
 from skfedfs.model_selection.evidence._small_cells import shown_labels
 from skfedfs.model_selection.scoring._method import site_areas
-from skfedfs.selectors import best_first, describe_picks
+from skfedfs.selectors import best_first, count_picks, describe_picks
 
 
 def scores_of(run: Run, stages: Sequence[Sequence[int]]) -> pd.DataFrame:
@@ -78,9 +78,7 @@ def curve_of(
 def _k(run: Run, model: int) -> int:
     """Count what reaches a model as its selector does: a group of columns is one."""
     selector, names = _selector_before(run, model)
-    if selector is None:
-        return len(names)
-    return len(set(selector._fitted_grouping().groups[selector.get_support()]))
+    return len(names) if selector is None else count_picks(selector)
 
 
 def smallest_within(curve: pd.DataFrame, sign: int) -> pd.Series:

@@ -3,6 +3,7 @@
 from numbers import Integral, Real
 from typing import Any
 
+from skfedfs._docs import with_common_docs
 from skfedfs._validation import COUNT, NON_NEGATIVE, POSITIVE, SHARE, Interval
 from skfedfs.federation import Federation
 from skfedfs.selectors.hbcpso._method import HBCPSO
@@ -10,6 +11,7 @@ from skfedfs.selectors.hbcpso._swarm import BreedingSwarm
 from skfedfs.selectors.manifold._selector import COUNT_OR_ZERO, PublishedSelector
 
 
+@with_common_docs
 class FederatedHBCPSOSelector(PublishedSelector):
     r"""Rank features by manifold regression and a hybrid breeding swarm (Fed-MFSDHBCPSO).
 
@@ -28,14 +30,7 @@ class FederatedHBCPSOSelector(PublishedSelector):
 
     Parameters
     ----------
-    n_features_to_select : int, float or None, default=None
-        A count, a share of the features, or None for half. It may be changed after `fit`.
-    include : array-like of str or int, default=None
-        Names or positions of columns that rank first, whatever their scores. They count towards
-        `n_features_to_select`, and do not change the other columns' scores.
-    feature_groups : array-like of shape (n_features,) or dict, default=None
-        An id for each column, in order or by name. A group ranks by its best column, is kept or
-        dropped whole, and counts as one in `n_features_to_select`.
+    {selection_parameters}
     n_rounds : int, default=5
         The most rounds.
     tol : float, default=1e-3
@@ -57,10 +52,7 @@ class FederatedHBCPSOSelector(PublishedSelector):
     max_rows : int or None, default=10_000
         A larger client keeps a random sample of this size; all its rows count for its weight.
         None keeps all; finding neighbours takes time that grows with the square of their number.
-    scale : {"auto", "standard", "range"} or None, default="auto"
-        Each client divides its columns by their standard deviation, or by their maximum less
-        their minimum. "auto" is "standard" for measurements, and leaves counts, TF-IDF weights
-        and other tables that are mostly zeros alone. Sparse input stays sparse.
+    {scale_parameter}
     n_inner_iter : int, default=2
         The most alternations of the inner layer before the swarm, in each round; one more
         follows it. With 0 the swarm acts on one-feature least-squares coefficients instead.
@@ -91,37 +83,11 @@ class FederatedHBCPSOSelector(PublishedSelector):
         The iterations between two rounds of breeding. None means no breeding.
     stall_limit : int, default=30
         A restorer that has not improved for this many iterations is drawn anew.
-    block_size : int, default=6
-        Under differential privacy, the rows in each block that casts a vote.
-    block_sparsity_share : float, default=0.3
-        What stands for `sparsity_share` inside such a block.
-    federation : Federation, default=None
-        What happens between clients and server. None is a plain average by row count.
-    n_jobs : int, default=None
-        How many clients work at once. None means 1, and -1 one for each core.
-    random_state : int, RandomState instance or None, default=None
-        An int gives the same result for any `n_jobs`. It never seeds privacy noise.
-    verbose : int, default=0
-        Above 0, show a progress bar.
+    {published_parameters}
 
     Attributes
     ----------
-    scores_ : ndarray of shape (n_features,)
-        The global vector. Higher is better.
-    ranking_ : ndarray of shape (n_features,)
-        Each feature's place, from 1. Ties go to the lower index; constant columns come last.
-    clients_ : ndarray
-        The ids of the clients, sorted.
-    n_iter_ : int
-        The number of rounds. If Y holds NaN, one more comes first, to find who records each label.
-    history_ : list of dict
-        A record of each round. Its objective is the clients' average of J per row.
-    privacy_spent_ : PrivacySpent or None
-        The guarantee that the fit gave, if it was private.
-    n_features_in_ : int
-        The number of features seen in `fit`.
-    feature_names_in_ : ndarray of shape (n_features,)
-        Their names, if X had column names that are all strings.
+    {published_attributes}
 
     References
     ----------
