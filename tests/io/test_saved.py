@@ -183,3 +183,22 @@ def test_a_search_scores_labels_by_name():
         FederatedLogisticRegression(), {}, cv=2, scoring="roc_auc", references=False
     ).fit(FULL, labels)
     assert search.score(FULL, labels.iloc[:, ::-1]) == search.score(FULL, Y)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "save", "load"),
+    [
+        (FederatedForwardSelector(3), save_selection, load_selection),
+        (FederatedAFCClassifier(n_rounds=2), save_classifier, load_classifier),
+        (PIPE, save_pipeline, load_pipeline),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_a_changed_value_is_refused_but_another_layout_is_not(estimator, save, load, path):
+    save(clone(estimator).fit(FULL, Y), path)
+    text = json.dumps(json.loads(path.read_text()), indent=4, sort_keys=True)
+    path.write_text(text, newline="\r\n")
+    assert list(load(path).feature_names_in_) == list(FULL)
+    path.write_text(text.replace('"c7"', '"c8"'))
+    with pytest.raises(ValueError, match="as its checksum shows"):
+        load(path)
