@@ -1,9 +1,11 @@
 """Helpers for dense and sparse matrices alike, and for the libraries around them."""
 
 import importlib
-from functools import cache
+from collections.abc import Callable
+from contextlib import nullcontext
+from functools import cache, cached_property
 from types import ModuleType
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +15,7 @@ from threadpoolctl import ThreadpoolController
 Array: TypeAlias = NDArray[Any]
 #: A NumPy array or a SciPy sparse matrix. SciPy ships no types for the latter.
 Matrix: TypeAlias = Any
+T = TypeVar("T")
 
 #: Sparse products beat dense ones when less than this share of the entries is not zero.
 SPARSE_BELOW = 0.1
@@ -87,3 +90,11 @@ def side_by_side(X: Matrix, more: Matrix) -> Matrix:
     if sparse.issparse(X):
         return sparse.hstack([X, sparse.csr_array(more)], format="csr")
     return np.hstack([X, more])
+
+
+class unlocked_cached_property(cached_property[T]):
+    """For a client's own objects. Python 3.11 has one lock for all, so clients would take turns."""
+
+    def __init__(self, func: Callable[[Any], T]) -> None:
+        super().__init__(func)
+        self.lock = nullcontext()

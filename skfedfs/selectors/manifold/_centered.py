@@ -1,12 +1,19 @@
 """A feature matrix with centred columns, which stays sparse when it is large and sparse."""
 
 from collections.abc import Iterator
-from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
-from skfedfs._utils import Array, Matrix, dense, shifted, sparse_if_mostly_zero, varying_columns
+from skfedfs._utils import (
+    Array,
+    Matrix,
+    dense,
+    shifted,
+    sparse_if_mostly_zero,
+    unlocked_cached_property,
+    varying_columns,
+)
 from skfedfs.selectors.manifold._units import count_factors
 
 #: A matrix with at most this many entries is multiplied by itself in dense form, by BLAS.
@@ -53,7 +60,7 @@ class Centered:
             self._by_type[dtype] = stored, stored.T
         return self._by_type[dtype]
 
-    @cached_property
+    @unlocked_cached_property
     def transposed(self) -> Matrix:
         """The transpose of `values`."""
         return self.values.T.tocsr() if self.is_sparse else self.values.T
@@ -63,13 +70,13 @@ class Centered:
         """The same Z, stored as its products with itself are fastest."""
         return self._filled if self.is_sparse and self.shape[0] * self.shape[1] <= SMALL else self
 
-    @cached_property
+    @unlocked_cached_property
     def _filled(self) -> "Centered":
         filled = self.values.toarray()
         filled -= filled.mean(axis=0)
         return Centered(filled)
 
-    @cached_property
+    @unlocked_cached_property
     def squared_norms(self) -> Array:
         """The diagonal of ZᵀZ."""
         if not self.is_sparse:

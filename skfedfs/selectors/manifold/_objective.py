@@ -1,13 +1,12 @@
 """The manifold objective that both published selectors minimise."""
 
 from collections.abc import Iterator
-from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
-from skfedfs._utils import Array, Matrix
+from skfedfs._utils import Array, Matrix, unlocked_cached_property
 from skfedfs.selectors.manifold._centered import Centered, center
 from skfedfs.selectors.manifold._label_graphs import LabelGraph
 from skfedfs.selectors.manifold._ridge import WeightedRidge
@@ -91,7 +90,7 @@ class ManifoldObjective:
         start = center(self.labels.turn(self.smoothed_labels))
         return self.labels.turn_back(self._embedding(self.Z.dot(W), start, effort))
 
-    @cached_property
+    @unlocked_cached_property
     def smoothed_labels(self) -> Array:
         """The best F for W = 0."""
         return self.labels.turn_back(self._embedding(0.0, None, EXACT))

@@ -1,14 +1,13 @@
 """Solvers for positive definite systems with many right-hand sides, and for a row graph's."""
 
 from collections.abc import Callable
-from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from skfedfs._utils import Array, Matrix
+from skfedfs._utils import Array, Matrix, unlocked_cached_property
 from skfedfs.selectors.manifold._cholesky import Cholesky
 
 #: A graph with at most this many rows is small.
@@ -74,7 +73,7 @@ class ShiftedGraph:
         self.laplacian = laplacian
         self._inverses: dict[float, Array] = {}
 
-    @cached_property
+    @unlocked_cached_property
     def _spectrum(self) -> tuple[Array, Array]:
         return laplacian_spectrum(self.laplacian)
 
