@@ -154,6 +154,7 @@ def logistic():
     }.items():
         jobs = fit(ours, data), fit(theirs, data, pooled=True)
         yield Case(f"Logistic model, {title}, against scikit-learn", *jobs, at_most=3)
+        yield Case("The same with our defaults", fit(FederatedLogisticRegression(), data), jobs[1])
     curves = fit(FederatedLogisticRegression(terms="curves"), partial(generated, 2000, 300, 5, 5))
     yield Case("Logistic model with curves, 2,000 × 300", curves, figure="rounds", at_most=40)
 

@@ -2,6 +2,7 @@
 
 import copy
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 from sklearn.base import clone
@@ -29,6 +30,12 @@ class ClientRows:
     def n_rows(self) -> int:
         """The row count that this client reports, which is public."""
         return self.X.shape[0]
+
+    def apart(self) -> Self:
+        """Return a twin for passing use, whose derived rows this one does not keep."""
+        twin = copy.copy(self)
+        twin._rows = {}
+        return twin
 
     def rows(self, fold: Fold) -> Array:
         """Return the positions of the rows of `fold`."""

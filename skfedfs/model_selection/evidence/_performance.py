@@ -51,7 +51,7 @@ def held_out_rows(client: Host, models: Array, n_intercepts: int) -> Arrays:
         fold = replace(run.stages[stages[0]].fold, held_out=True)
         if not len(rows := client.rows(fold)):
             continue
-        here = Host(client.name, client.data, run)  # which forgets the fold's rows afterwards
+        here = client.apart()
         for place, index in enumerate(stages):
             if run.stages[index].local or not run.step(index).has_own_part:
                 risks[rows, :, place] = here.features(index, fold)[:, None]
