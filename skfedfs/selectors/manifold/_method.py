@@ -67,7 +67,7 @@ class ScoreMethod(Method, ClientHalf):
         varying = varying_columns(features)
         if not (varying.any() and varying_columns(labels).any()):
             return state
-        if len(rows) < X.shape[0]:
+        if len(rows) < X.shape[0] and not varying.all():
             varying = _varying(X)
         return state | self._prepare(features, labels, rng) | {"rows": rows, "varying": varying}
 
