@@ -100,7 +100,7 @@ def printed_equations(data):
     n_candidates = AGFDO.n_rounds * AGFDO.n_generations * AGFDO.population_size
 
     def quickest(literal):
-        return min(repeat(lambda: literal.fitness(rng.random(X.shape[1])), number=1, repeat=3))
+        return min(repeat(lambda: literal.fitness(rng.random(X.shape[1])), number=1, repeat=10))
 
     with threadpool_limits(1):  # as the selector has it
         seconds = sum(map(quickest, clients))

@@ -20,7 +20,7 @@ import pandas as pd
 from skfedfs.cli import main
 
 #: A call is repeated until it has taken this many seconds or run this often. The quickest counts.
-ENOUGH_SECONDS, MOST_REPEATS = 1.5, 5
+ENOUGH_SECONDS, MOST_REPEATS = 1.5, 10
 #: The seconds for a figure that is set against a target, where chance could decide.
 CAREFUL_SECONDS = 12
 

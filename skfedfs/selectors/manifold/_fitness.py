@@ -32,13 +32,13 @@ class SharedWeightFitness(NamedTuple):
         linear = objective.penalty * np.sqrt(n_labels) - 2 * weight * Z.transposed_dot(F.sum(1))
         largest = max(Z.squared_norms.max(), 1e-300)
         unit = max(n_labels * weight * largest, np.abs(linear).max())
-        constant = objective.value(F, np.zeros((Z.shape[1], n_labels)))
+        constant = weight * np.vdot(objective.Y - F, objective.Y)  # J at W = 0, since F is best
         terms = linear / unit, np.array(unit), np.array(constant)
         smoothing = objective.graph.inverse(2 * weight) * -float(weight)
         root = Cholesky(smoothing, 1.0)
-        values = (Z.packed.values * np.sqrt(n_labels * weight / unit)).astype(smoothing.dtype)
+        values = Z.packed.values * np.sqrt(n_labels * weight / unit)
         if Z.packed.is_sparse:
-            return cls(values.T.tocsr(), *terms, center(root.upper.T))
+            return cls(values.T.tocsr().astype(smoothing.dtype), *terms, center(root.upper.T))
         return cls(np.ascontiguousarray(root.times(values).T), *terms)
 
     def of(self, weights: Array) -> float:

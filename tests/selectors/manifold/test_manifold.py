@@ -9,6 +9,7 @@ from sklearn.linear_model import MultiTaskLasso
 
 from skfedfs import FederatedAGFDOSelector, FederatedHBCPSOSelector
 from skfedfs.federation import Setting
+from skfedfs.selectors.agfdo import _fitness as _decoding
 from skfedfs.selectors.agfdo._fitness import Decoding, Guided
 from skfedfs.selectors.manifold import _centered, _ridge
 from skfedfs.selectors.manifold._fitness import GateFitness, SharedWeightFitness, gate_fitness
@@ -59,7 +60,9 @@ def test_value_and_steps_equal_the_literal_ones(method, shape, weights):
 
 @pytest.mark.parametrize("weights", WEIGHTS)
 @pytest.mark.parametrize("shape", SHAPES)
-def test_shared_weight_fitness_equals_the_literal_one(shape, weights):
+@pytest.mark.parametrize("few", [128, 8])
+def test_shared_weight_fitness_equals_the_literal_one(shape, weights, few, monkeypatch):
+    monkeypatch.setattr(_decoding, "_FEW", few)
     fast, literal, _ = problem("agfdo", shape, weights)
     fitness, rng = SharedWeightFitness.build(fast), np.random.default_rng(1)
     w, guide, zero_at = rng.random((3, shape[1]))
@@ -73,7 +76,7 @@ def test_shared_weight_fitness_equals_the_literal_one(shape, weights):
         return value + 0.01 * (abs(w / w.max() - guide).sum() + 3) * max(value, 1)
 
     decoding = Decoding([Guided(fitness, guide, 3, 0.01)], zero_at[None], np.array([[-1]]))
-    for reach in (1, 0.2, 0.3, 1, 0):  # so that columns leave and come back
+    for reach in (1, 0.6, 0.6, 0.2, 0.2, 0.3, 1, 0):  # so that columns leave and come back
         population = reach * rng.random((1, 2, shape[1]), np.float32)
         assert_allclose(decoding(population)[0], list(map(expected, population[0])), rtol=1e-5)
 
