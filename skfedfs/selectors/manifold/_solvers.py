@@ -91,7 +91,8 @@ class ShiftedGraph:
         bounds = [0, *(np.flatnonzero(np.diff(shifts)) + 1), len(shifts)]
         for first, stop in pairwise(bounds):
             inverse = self.inverse(shifts[first])
-            solution[:, first:stop] = inverse @ right[:, first:stop].astype(inverse.dtype)
+            columns = right[:, first:stop].astype(inverse.dtype, copy=False)
+            solution[:, first:stop] = inverse @ columns
         return solution
 
     def inverse(self, shift: float) -> Array:
