@@ -16,6 +16,7 @@ from skfedfs._validation._fit_input import (
     check_client_ids,
     check_fit_input,
     check_groups,
+    check_splits,
     check_weights,
 )
 from skfedfs._validation._labels import check_labels
@@ -35,6 +36,7 @@ __all__ = [
     "check_fit_input",
     "check_groups",
     "check_labels",
+    "check_splits",
     "check_weights",
     "validate_params",
 ]

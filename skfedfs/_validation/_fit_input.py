@@ -95,6 +95,15 @@ def check_weights(weights: Any, n_samples: int) -> Array | None:
     return weights
 
 
+def check_splits(splits: Any, n_samples: int) -> list[tuple[Array, Array]]:
+    """Return each split's training and test rows as row numbers."""
+    everyone = np.arange(n_samples)
+    try:
+        return [(everyone[np.asarray(a)], everyone[np.asarray(b)]) for a, b in splits]
+    except (IndexError, TypeError, ValueError) as error:
+        raise ValueError(f"cv must give pairs of training and test rows: {error}.") from error
+
+
 def _one_per_row(values: Any, name: str, n_samples: int) -> Array:
     if isinstance(values, str):
         raise ValueError(

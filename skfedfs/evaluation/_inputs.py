@@ -13,7 +13,13 @@ from sklearn.base import BaseEstimator
 from sklearn.model_selection import KFold, LeaveOneGroupOut
 
 from skfedfs._utils import Array, dense
-from skfedfs._validation import HasMethods, check_client_ids, check_fit_input, check_labels
+from skfedfs._validation import (
+    HasMethods,
+    check_client_ids,
+    check_fit_input,
+    check_labels,
+    check_splits,
+)
 from skfedfs.evaluation._comparison import ALL_FEATURES, count_of
 from skfedfs.evaluation._nested import takers
 from skfedfs.evaluation._split import Rows
@@ -168,15 +174,11 @@ def _rows(cv: Any, data: Dataset, ids: Array | None, seed: int) -> list[Rows]:
     cv = KFold(int(cv), shuffle=True) if isinstance(cv, Integral) else copy.deepcopy(cv)
     if getattr(cv, "random_state", 0) is None and getattr(cv, "shuffle", True):
         cv.random_state = seed
-    everyone = np.arange(len(data.Y))
     if hasattr(cv, "split"):
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "The groups parameter is ignored")
             cv = list(cv.split(data.X, data.Y.argmax(1) if data.one_class_per_row else data.Y, ids))
-    try:
-        pairs = [(everyone[np.asarray(a)], everyone[np.asarray(b)]) for a, b in cv]
-    except (IndexError, TypeError, ValueError) as error:
-        raise ValueError(f"cv must give pairs of training and test rows: {error}.") from error
+    pairs = check_splits(cv, len(data.Y))
     if not pairs or not all(a.size and b.size and not np.isin(b, a).any() for a, b in pairs):
         raise ValueError("cv must give splits with training rows, and test rows not among them.")
     return pairs

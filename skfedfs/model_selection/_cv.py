@@ -10,6 +10,7 @@ from sklearn.model_selection import GroupKFold, KFold, LeaveOneGroupOut
 from skfedfs._advice import option
 from skfedfs._data import Data
 from skfedfs._utils import Array
+from skfedfs._validation import check_splits
 from skfedfs.federation import MIN_CLIENTS, Fold, Run
 
 
@@ -51,10 +52,7 @@ def folds_of(cv: Any, clients: Sequence[str], private: bool) -> list[Fold]:
 def parts_of(splits: list[Any], data: Data) -> Array:
     """Return the fold that holds out each row, from pairs of training and test rows."""
     everyone = np.arange(data.X.shape[0])
-    try:
-        pairs = [(everyone[np.asarray(a)], everyone[np.asarray(b)]) for a, b in splits]
-    except (TypeError, ValueError, IndexError) as error:
-        raise ValueError(f"cv must list pairs of training and test rows: {error}.") from error
+    pairs = check_splits(splits, len(everyone))
     tests = [test for _, test in pairs]
     if len(pairs) < 2 or not all(
         np.array_equal(np.sort(np.concatenate(each)), everyone) for each in [tests, *pairs]
